@@ -1,0 +1,58 @@
+"""Work spread over threads.
+
+Each call makes its own pool, and the kernels are serial and release the GIL. That is safe in
+forked workers and inside dask's threads, which numba's own thread pool is not.
+"""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
+from typing import TypeVar
+
+from ._settings import settings
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def thread_count() -> int:
+    limit = settings.n_threads
+    if limit is None:
+        cores = getattr(os, "sched_getaffinity", None)  # Linux only; respects a job's allocation
+        return len(cores(0)) if cores else os.cpu_count() or 1
+    if not isinstance(limit, int) or limit < 1:
+        raise ValueError(f"settings.n_threads is {limit!r}. Set it to None, or to 1 or more.")
+    return limit
+
+
+def in_threads(
+    work: Callable[[Item], Result], items: Sequence[Item], threads: int | None = None
+) -> Iterator[Result]:
+    """Like `map`, in order. Few items run ahead, which bounds memory and the wait for Ctrl-C."""
+    threads = min(threads or thread_count(), len(items))
+    return map(work, items) if threads <= 1 else ahead(work, items, threads, lead=2 * threads)
+
+
+def ahead(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int, lead: int
+) -> Iterator[Result]:
+    """Yield `work(item)` in order, while up to `lead` later items are being worked on."""
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="deciban")
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(copy_context().run, work, item))  # carries np.errstate
+            if len(pending) > lead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def spans(length: int, most: float) -> list[slice]:
+    """Cut `range(length)` into the fewest near-equal slices of at most `most` items."""
+    count = -(-length // max(int(most), 1))
+    return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]

@@ -1,0 +1,20 @@
+"""The mathematics, on plain arrays."""
+
+from .area import Area, area_between_curves
+from .counts import size_factors
+from .groups import BayesFactors, RvmTest, bayes_factors, rvm_test
+from .prior import VariancePrior, fit_prior
+from .tails import benjamini_hochberg
+
+__all__ = [
+    "Area",
+    "BayesFactors",
+    "RvmTest",
+    "VariancePrior",
+    "area_between_curves",
+    "bayes_factors",
+    "benjamini_hochberg",
+    "fit_prior",
+    "rvm_test",
+    "size_factors",
+]

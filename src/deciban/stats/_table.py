@@ -1,0 +1,33 @@
+"""A costly smooth function of one variable, evaluated for many genes through a table."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .._types import Floats
+
+_DEGREE = 5
+_NODES = (1 - np.cos(np.pi * (np.arange(_DEGREE + 1) + 0.5) / (_DEGREE + 1))) / 2  # Chebyshev's
+_TO_COEFFICIENTS = np.linalg.inv(np.vander(_NODES))
+
+
+def tabulated(function: Callable[[Floats], Floats], x: Floats, step: float) -> Floats:
+    """`function(x)` for x >= 0 or NaN, from a polynomial on each `step` of log(1 + x).
+
+    The steps start at zero, so a gene's value does not depend on the other genes.
+    """
+    position = np.log1p(x)
+    position /= step
+    cell = np.fmax(position, 0).astype(np.intp)
+    position -= cell
+    needed = np.arange(cell.max(initial=0) + 1)
+    if len(needed) > 64:  # a few outliers must not cost a long table
+        needed = np.flatnonzero(np.bincount(cell.ravel()))
+    nodes = np.expm1((needed + _NODES[:, None]) * step)
+    coefficients = np.empty((_DEGREE + 1, needed[-1] + 1))
+    coefficients[:, needed] = _TO_COEFFICIENTS @ function(nodes.ravel()).reshape(nodes.shape)
+    value, term = coefficients[0].take(cell, mode="clip"), np.empty(x.shape)
+    for row in coefficients[1:]:
+        value *= position
+        value += row.take(cell, mode="clip", out=term)
+    return value

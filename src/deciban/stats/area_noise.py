@@ -1,0 +1,121 @@
+"""Two models of the noise in a gap between curves, and the test of its area under each."""
+
+import numpy as np
+
+from .._types import Floats, Ints
+from .area import knot_widths
+from .area_null import exact_log_pvalues, matched_log_pvalues, mean_chi, noise_of
+from .clusters import Clusters
+from .curves import Curve
+from .design import Design
+from .estimates import Moderated, without_rounding
+from .linear import LinearFit, apply
+from .moments import Moments, weighted_sum
+from .prior import VariancePrior, fit_prior
+
+Gaps = list[tuple[Curve, Floats]]
+Tested = tuple[VariancePrior, Floats, Floats, Floats]
+"""The prior, then as comparisons by genes: the variance, the band's degrees of freedom, log p."""
+
+
+class Independent:
+    """Every observation has its own noise, whose variance may change along the axis."""
+
+    def __init__(self, complete: Gaps, seed: int, *, linearised: bool) -> None:
+        self._complete, self._seed, self._linearised = complete, seed, linearised
+
+    def per_gene(self, knots: int, rows: int) -> int:
+        return knots * max(rows, 4 * knots) if self._linearised else 0
+
+    def variances(self, fit: LinearFit, curve: Curve) -> Floats:
+        variances = apply(fit.by_cell(curve.influence**2), fit.cell_variances)
+        return variances if fit.df.all() else np.where(fit.df > 0, variances, np.nan)
+
+    def examine(self, fit: LinearFit, gap: Curve, widths: Floats) -> dict[str, Floats]:
+        variances, weights = self.variances(fit, gap), knot_widths(widths) ** 2
+        unscaled = np.einsum("gkr,gkr->kg", gap.influence, gap.influence)
+        sandwich = weighted_sum(weights, variances) / np.sum(weights * unscaled, axis=0)
+        if fit.root_weights is None and not self._linearised:
+            error = coherence = np.full(1, np.nan)  # these genes share an exact null
+        else:
+            error, coherence = noise_of(gap.influence @ gap.influence.mT, widths)
+        found = {"sandwich": sandwich, "error": error, "coherence": coherence}
+        return {"knot_variance": variances} | {name: row[None] for name, row in found.items()}
+
+    def test(self, found: dict[str, Floats], moments: Moments, trend: Floats | None) -> Tested:
+        ss = without_rounding(found["ss"], moments)
+        moderated = Moderated.of(ss, found["residual_df"], moments, trend=trend)
+        variance = np.maximum(moderated.variance, np.fmax(found["sandwich"], 0))
+        ratio = found["tested_area"] / np.sqrt(variance)
+        df, error, coherence = (
+            np.broadcast_to(values, ratio.shape)
+            for values in (moderated.df, found["error"], found["coherence"])
+        )
+        log_p, own = np.full(ratio.shape, np.nan), error > 0
+        log_p[own] = matched_log_pvalues(ratio[own] / error[own], coherence[own], df[own])
+        for index, (gap, widths) in enumerate(self._complete):
+            if (genes := np.isnan(error[index]) & ~np.isnan(ratio[index])).any():
+                covariance, shared_df = gap.influence[0] @ gap.influence[0].T, df[index, genes][0]
+                log_p[index, genes] = exact_log_pvalues(
+                    ratio[index, genes], covariance, widths, shared_df, self._seed
+                )
+        return moderated.prior, moderated.variance * np.ones(ratio.shape), df, log_p
+
+
+class Repeated:
+    """A sample's observations are correlated, in a way that each gene has to estimate.
+
+    As in a Box-type test of repeated measures, the area and its estimated error both spread
+    like chi variables, on more dimensions the less coherent the noise is.
+    """
+
+    def __init__(self, complete: Gaps, design: Design, sample: Ints) -> None:
+        self._clusters = Clusters(design, sample)
+        self._complete_df = LinearFit.blank(design).df.item()
+        self._df = np.array(
+            [[self._clusters.df(gap.influence[0], knot_widths(w)[:, 0])] for gap, w in complete]
+        )
+
+    def per_gene(self, knots: int, rows: int) -> int:
+        return max(rows, knots * self._clusters.count, 4 * knots**2)
+
+    def variances(self, fit: LinearFit, curve: Curve) -> Floats:
+        scores = self._clusters.scores(curve.influence, self._clusters.residuals(fit))
+        seen = apply(curve.influence**2, self._clusters.seen(fit)) > 1e-12
+        exact = np.einsum("gkr,gkr->kg", curve.influence, curve.influence) < 1e-12
+        return np.where(seen | exact, np.einsum("gks,gks->kg", scores, scores), np.nan)
+
+    def examine(self, fit: LinearFit, gap: Curve, widths: Floats) -> dict[str, Floats]:
+        scores = self._clusters.scores(gap.influence, self._clusters.residuals(fit))
+        seen = gap.influence * self._clusters.seen(fit).T[:, None]
+        estimated, coherence = noise_of(scores @ scores.mT, widths)
+        error, least = noise_of(gap.influence @ gap.influence.mT, widths)
+        found = {
+            "sd": estimated / noise_of(seen @ seen.mT, widths)[0],
+            "error": error,
+            "coherence": coherence,
+            "least_coherence": least,
+        }
+        variances = np.einsum("gks,gks->kg", scores, scores)
+        return {"knot_variance": variances} | {name: row[None] for name, row in found.items()}
+
+    def test(self, found: dict[str, Floats], moments: Moments, trend: Floats | None) -> Tested:
+        knot_df = self._df * found["residual_df"] / max(self._complete_df, 1)
+        knot_df = np.where(knot_df > 0, knot_df, np.nan)
+        # A correlation estimated on v degrees of freedom has a square of 1 / v even if it is 0.
+        unbiased = (knot_df * found["coherence"] - 1) / (knot_df - 1)
+        coherence = np.where(knot_df > 1.5, np.fmax(unbiased, found["least_coherence"]), 1)
+        df = knot_df / coherence
+        own = (found["sd"] * mean_chi(df) / mean_chi(knot_df)) ** 2
+        own = without_rounding(own * df, moments) / df
+
+        tiled = None if trend is None else np.tile(trend, len(own))
+        prior = fit_prior(own.ravel(), np.nan_to_num(df).ravel(), trend=tiled)
+        moderated = prior.moderate((own * df).ravel(), df.ravel()).reshape(own.shape)
+        # The prior may raise a variance but not lower it: large differences between samples are
+        # a property of some genes, not bad luck.
+        variance = np.maximum(np.maximum(moderated, own), moments.least_variance)
+        variance = np.where(moments.varies, variance, np.nan)
+        ratio = found["tested_area"] / (found["error"] * np.sqrt(variance))
+        log_p = matched_log_pvalues(ratio, coherence, df + prior.df)
+        return prior, variance, knot_df + np.minimum(prior.df * coherence, knot_df), log_p

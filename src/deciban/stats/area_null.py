@@ -1,0 +1,91 @@
+"""The distribution of the area between two curves that differ only by noise."""
+
+import numpy as np
+from scipy import special
+
+from .._types import Floats
+from ._table import tabulated
+from .area import absolute_area, knot_widths
+from .tails import log_f_tail
+
+_DIRECTIONS = 1 << 14
+_AREA_GRID = 48
+_GAUSS = (1 + np.array([-1, 1]) / np.sqrt(3)) / 2
+
+
+def exact_log_pvalues(
+    ratio: Floats, covariance: Floats, widths: Floats, df: float, seed: int
+) -> Floats:
+    """log p for areas over their genes' standard deviations, when all share `covariance`.
+
+    Null gaps are a length times a direction. The length over the standard deviation is an F
+    statistic, so only directions are sampled, and p stays smooth far into the tail.
+    """
+    areas, weights = _areas_of_directions(covariance, widths, np.random.default_rng(seed))
+    rank, typical = len(covariance), weights @ areas
+
+    def log_p(relative: Floats) -> Floats:
+        tails = log_f_tail((relative * (typical / areas[:, None])) ** 2, rank, df)
+        peak = tails.max(axis=0)
+        return np.log(weights @ np.exp(tails - peak)) + peak
+
+    return np.minimum(tabulated(log_p, ratio / (typical * np.sqrt(rank)), step=1 / 8), 0)
+
+
+def _areas_of_directions(
+    covariance: Floats, widths: Floats, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """The distribution of the area of gaps of unit length, as weights on a grid."""
+    values, vectors = np.linalg.eigh(covariance)
+    values = np.where(values > 1e-12 * values[-1], values, 0)
+    root = (vectors * np.sqrt(values)) @ vectors.T  # symmetric, hence unique
+    rank, draws = len(root), rng.standard_normal((len(root), _DIRECTIONS))
+
+    # The far tail comes from directions near a constant gap, which are rare among many knots.
+    # Half of the draws are stretched that way, and all are weighted to make up for it.
+    axis, stretch = root @ knot_widths(widths)[:, 0], np.sqrt(rank)
+    axis /= np.linalg.norm(axis)
+    draws[:, ::2] += np.outer(axis * (stretch - 1), axis @ draws[:, ::2])
+    draws /= np.sqrt(np.einsum("kd,kd->d", draws, draws))
+    stretched = (1 - (1 - stretch**-2) * (axis @ draws) ** 2) ** (-rank / 2) / stretch
+    areas, weights = absolute_area(root @ draws, widths), 1 / (1 + stretched)
+
+    grid = np.linspace(areas.min(), areas.max() * (1 + 1e-9), _AREA_GRID)
+    place = (areas - grid[0]) / (grid[1] - grid[0])
+    below = place.astype(np.intp)
+    upper = weights * (place - below)  # shared between neighbours, so that p is continuous
+    mass = np.bincount(below, weights - upper, _AREA_GRID) + np.bincount(
+        below + 1, upper, _AREA_GRID
+    )
+    return grid[mass > 0], mass[mass > 0] / mass.sum()
+
+
+def noise_of(covariance: Floats, widths: Floats) -> tuple[Floats, Floats]:
+    """For stacked covariances of the gaps, the integral of their standard deviation, and their
+    mean squared correlation: 1 if the whole gap moves as one, and small if it is all wiggles.
+    """
+    segments = np.arange(len(widths))
+    points = np.zeros((len(widths), 2, len(widths) + 1))
+    points[segments, :, segments], points[segments, :, segments + 1] = 1 - _GAUSS, _GAUSS
+    points = points.reshape(2 * len(widths), -1)
+    between = points @ covariance @ points.T
+    sd = np.sqrt(np.maximum(np.einsum("gii->gi", between), 0))
+    weights = np.repeat(widths.T / 2, 2, axis=1)
+    integral, scaled = np.sum(weights * sd, axis=1), weights / np.where(sd > 0, sd, np.inf)
+    squares = (np.square(between, out=between) @ scaled[..., None])[..., 0]
+    return integral, np.sum(squares * scaled, axis=1) / integral**2
+
+
+def matched_log_pvalues(ratio: Floats, coherence: Floats, df: Floats) -> Floats:
+    """log p for areas over the integrals of their standard errors, as a scaled chi variable.
+
+    The covariance of two absolute normals is between 0.5 and 0.57 times their squared correlation
+    and means. So the area has about the spread of a chi variable on 1 / coherence dimensions.
+    """
+    dimensions = 0.9 / coherence + 0.1
+    return log_f_tail(ratio**2 * (np.pi / 2) * mean_chi(dimensions) ** 2, dimensions, df)
+
+
+def mean_chi(df: Floats) -> Floats:
+    """The mean of a standard deviation estimated on `df` degrees of freedom, over the true one."""
+    return np.exp(special.gammaln((df + 1) / 2) - special.gammaln(df / 2)) * np.sqrt(2 / df)

@@ -1,0 +1,73 @@
+"""Standard errors that take whole samples as the unit of evidence (Bell and McCaffrey 2002)."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from .._types import Floats, Ints
+from .design import Design, members
+from .linear import LinearFit, times
+
+_BLIND = 1e-8  # a row this close to a leverage of 1 has no residual
+
+
+class Clusters:
+    """The samples of a design that has a row for each observation."""
+
+    def __init__(self, design: Design, sample: Ints) -> None:
+        self._q = design.basis.q
+        self.in_sample = members(sample[design.first])
+
+    @cached_property
+    def _inflation(self) -> sparse.csr_array:
+        """Undoes, sample by sample, the shrinking of residuals by the fit (CR2)."""
+        blocks, order = [], self.in_sample.indices
+        for rows in np.split(order, self.in_sample.indptr[1:-1]):
+            values, vectors = np.linalg.eigh(np.eye(len(rows)) - self._q[rows] @ self._q[rows].T)
+            blocks.append(
+                (vectors / np.sqrt(np.where(values > _BLIND, values, np.inf))) @ vectors.T
+            )
+        back = np.argsort(order)
+        inflation = sparse.csr_array(sparse.block_diag(blocks))[back][:, back]
+        inflation.data *= np.abs(inflation.data) > 1e-13
+        inflation.eliminate_zeros()
+        return inflation
+
+    def residuals(self, fit: LinearFit) -> Floats:
+        """Rows by genes, at full size."""
+        if fit.root_weights is None:
+            return self._inflation @ fit.residuals
+        complete = 1 - np.einsum("rp,rp->r", self._q, self._q)[:, None]
+        holed = np.where(self.seen(fit), 1 - fit.leverage, np.inf)
+        return self._inflation @ (fit.residuals * np.sqrt(np.maximum(complete, 0) / holed))
+
+    @staticmethod
+    def seen(fit: LinearFit) -> Floats:
+        """Rows by genes: whether the row's noise shows in the residuals."""
+        return fit.leverage < 1 - _BLIND
+
+    def scores(self, influence: Floats, residuals: Floats) -> Floats:
+        """Genes by estimates by samples: each sample's part in each estimate's error."""
+        if len(influence) > 1:
+            return times(influence * residuals.T[:, None], self.in_sample.T)
+        own = influence[0] * (np.abs(influence[0]) > 1e-14 * np.abs(influence).max())
+        by_sample = sparse.vstack([self.in_sample * row for row in own], format="csr")
+        by_sample.eliminate_zeros()
+        return np.ascontiguousarray((by_sample @ residuals).T).reshape(-1, len(own), self.count)
+
+    @property
+    def count(self) -> int:
+        return self.in_sample.shape[0]
+
+    def df(self, influence: Floats, weights: Floats) -> float:
+        """Satterthwaite's degrees of freedom of the estimates' variances, averaged with `weights`."""
+        total = reciprocal = 0.0
+        for row, weight in zip(influence, weights, strict=True):
+            inflated = self._inflation @ row
+            explained = self.in_sample @ (inflated[:, None] * self._q)
+            gram = np.diag(self.in_sample @ inflated**2) - explained @ explained.T
+            if (variance := np.trace(gram)) > _BLIND * (influence**2).sum(axis=1).max():
+                total += weight * np.sqrt(variance)
+                reciprocal += weight * np.sqrt(variance) * np.sum(gram**2) / variance**2
+        return total / reciprocal if total else 0.0

@@ -1,0 +1,78 @@
+"""Tail probabilities on the log scale, and corrections for multiple testing."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from .._types import Floats
+from ._table import tabulated
+
+LN10 = np.log(10)
+_UNDERFLOW = 1e-280
+
+
+def log_f_tail(f: Floats, r: Floats | float, v: Floats | float) -> Floats:
+    """log P(F(r, v) > f), finite however far out."""
+    f, r, v = np.broadcast_arrays(f, r, v)
+    p = special.fdtrc(r, v, f)
+    log_p = np.log(np.maximum(p, _UNDERFLOW))
+    if (far := p < _UNDERFLOW).any():
+        log_p[far] = _far_tail(r[far] * f[far] / v[far], v[far] / 2, r[far] / 2)
+    return log_p
+
+
+def _far_tail(odds: Floats, a: Floats, b: Floats) -> Floats:
+    """The incomplete beta function's hypergeometric series, after Pfaff's transformation.
+
+    Its terms shrink by about 1/F each, so out here sixty are plenty.
+    """
+    term, series = np.ones(len(odds)), np.ones(len(odds))
+    for k in range(60):
+        term *= (b - 1 - k) / ((a + 1 + k) * odds)
+        series += term
+    front = -a * np.log1p(odds) - (b - 1) * np.log1p(1 / odds)
+    return front - np.log(a) - special.betaln(a, b) + np.log(series)
+
+
+def log_f_pvalues(f: Floats, r: int, v: Floats) -> Floats:
+    """`log_f_tail` for many genes: from a table where they share their degrees of freedom."""
+    if v.size > 1:
+        return log_f_tail(f, r, v)
+    log_p = tabulated(lambda t: log_f_tail(t * t, r, v.item()), np.sqrt(f), step=r**-0.5 / 16)
+    return np.minimum(log_p, 0, out=log_p)
+
+
+def t_quantile(tail: Floats | float, df: Floats) -> Floats:
+    """The value that Student's t exceeds, in either direction, with probability `tail`."""
+    if np.ndim(tail):
+        return -special.stdtrit(df, tail / 2)
+    distinct, index = np.unique(df, return_inverse=True)
+    return -special.stdtrit(distinct, tail / 2)[index]
+
+
+def benjamini_hochberg(pvalues: ArrayLike) -> Floats:
+    """Adjust p-values for the false discovery rate, along the last axis.
+
+    NaN stays NaN and does not count as a test.
+
+    Examples
+    --------
+    >>> db.stats.benjamini_hochberg([0.01, 0.04, np.nan])
+    array([0.02, 0.04,  nan])
+    """
+    pvalues = np.asarray(pvalues, dtype=float)
+    adjusted = np.empty(pvalues.shape)
+    for index in np.ndindex(pvalues.shape[:-1]):
+        p, out = pvalues[index], adjusted[index]
+        n_tests = len(p) - np.count_nonzero(np.isnan(p))
+        order = np.argsort(np.fmin(p, 2))  # NaN would switch off NumPy's fast sort
+        out[order[n_tests:]] = np.nan
+        order = order[:n_tests][::-1]
+        out[order] = np.minimum.accumulate(p[order] * (n_tests / np.arange(n_tests, 0, -1)))
+    return adjusted
+
+
+def significance(log_p: Floats) -> dict[str, Floats]:
+    """The three forms in which a p-value is reported."""
+    p = np.exp(log_p)
+    return {"pvalue": p, "padj": benjamini_hochberg(p), "log10_pvalue": log_p / LN10}
