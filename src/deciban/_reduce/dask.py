@@ -1,0 +1,94 @@
+"""dask arrays: blocks are summed where they lie, on the active scheduler, and only sums travel."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import pairwise, product
+from typing import Any
+
+import dask
+import numpy as np
+from tqdm.dask import TqdmCallback
+
+from .._messages import progress_options
+from .._settings import settings
+from .matrix import Matrix, Window, block_sums, first_are_counts, in_memory
+from .plan import Plan
+from .sums import Libraries, Sums
+
+FAN_IN = 4  # parts merged at each node of the tree
+
+Parts = tuple[list[Sums], list[Libraries]]
+
+
+class DaskMatrix(Matrix):
+    def __init__(self, data: Any) -> None:
+        super().__init__(data)
+        edges = [np.cumsum((0, *sizes)).tolist() for sizes in data.chunks]
+        corners = product(*(pairwise(axis) for axis in edges))
+        self._delayed = dict(zip(corners, data.to_delayed().ravel(), strict=True))
+
+    def windows(self) -> list[Window]:
+        return [
+            (slice(*rows), slice(*columns))
+            for rows, columns in self._delayed
+            if rows[0] < rows[1] and columns[0] < columns[1]
+        ]
+
+    def looks_like_counts(self) -> bool:
+        return next(self._map([first_are_counts], self.windows()[:1]))
+
+    def centre(self) -> None:
+        return None
+
+    def _tasks(self, work: list[Callable[[Any], Any]], windows: list[Window]) -> list[Any]:
+        blocks = (self._delayed[(r.start, r.stop), (c.start, c.stop)] for r, c in windows)
+        return [
+            dask.delayed(partial(_on_block, job))(block)
+            for job, block in zip(work, blocks, strict=True)
+        ]
+
+    def _map(self, work: list[Callable[[Any], Any]], windows: list[Window]) -> Iterator[Any]:
+        return iter(_compute(self._tasks(work, windows)))
+
+    def _scan(self, plan: Plan) -> tuple[Sums, Libraries]:
+        # Blocks of the same genes are merged first, which keeps the sums narrow.
+        windows = sorted(self._windows_of(plan), key=lambda window: window[1].start)
+        work: list[Callable[[Any], Any]] = [
+            partial(_sum_block, plan.within(*window), window[0], self.size) for window in windows
+        ]
+        tasks = self._tasks(work, windows)
+        while len(tasks) > 1:
+            tasks = [
+                dask.delayed(_merge)(*tasks[i : i + FAN_IN]) for i in range(0, len(tasks), FAN_IN)
+            ]
+        ((sums, libraries),) = _compute(tasks)
+        total, all_libraries = self._totals_for(plan)
+        for part in sums:
+            total.add(part)
+        for totals in libraries:
+            all_libraries.add(totals)
+        return total, all_libraries
+
+
+def _compute(tasks: list[Any]) -> tuple[Any, ...]:
+    with TqdmCallback(**progress_options()):
+        return dask.compute(*tasks, num_workers=settings.n_threads)
+
+
+def _on_block(job: Callable[[Any], Any], block: Any) -> Any:
+    return job(in_memory(block))
+
+
+def _sum_block(plan: Plan, rows: slice, matrix_size: int, block: Any) -> Parts:
+    sums, libraries = block_sums(block, plan, rows, matrix_size, threads=1)
+    return _merge((list(sums), [] if libraries is None else [libraries]))
+
+
+def _merge(*parts: Parts) -> Parts:
+    """Merge into new objects: dask may hand the same input to a task again after a failure."""
+    sums = [item for part in parts for item in part[0]]
+    libraries = [item for part in parts for item in part[1]]
+    return (
+        [Sums.merged(sums)] if len(sums) > 1 else sums,
+        [Libraries.merged(libraries)] if len(libraries) > 1 else libraries,
+    )
