@@ -1,0 +1,141 @@
+"""What a tool tells the user: the design that it understood, and what to beware of."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._messages import counted, listed
+from .._store import RANKED_BY
+from .._study.columns import Factor
+from .._study.curve_model import CurveModel
+from .._study.study import Study
+from ..stats.prior import MIN_GENES
+from .assembly import Outcome, expected_comparisons
+
+_NORMALISED = {"samples": "counts, normalised as samples", "cells": "counts, normalised as cells"}
+
+
+def design_line(tool: str, study: Study, outcomes: list[Outcome]) -> str:
+    arguments, sizes = study.arguments, dict.fromkeys(study.labels, 0)
+    for outcome in outcomes:
+        cohort = outcome.model.cohort
+        for label, size in zip(cohort.table.group.labels, cohort.group_sizes, strict=True):
+            sizes[label] += size
+    shown = ", ".join(f"{label} ({size:,})" for label, size in list(sizes.items())[:8])
+    units = (
+        "observations" if arguments.sample_key is None else f"samples of {arguments.sample_key!r}"
+    )
+    parts = [f"{tool}: {units} by {arguments.groupby!r}: {shown}{', ...' * (len(sizes) > 8)}"]
+    if arguments.split_by is not None:
+        parts.append(f"over {counted(len(outcomes), 'level')} of {arguments.split_by!r}")
+    parts += list(dict.fromkeys(outcome.model.description for outcome in outcomes))[:3]
+    if study.formulas is not None:
+        tested = study.formulas.group_term or outcomes[0].model.labels[0][0]
+        parts.append(f"testing {tested} in ~ {study.formulas.full}")
+    wrapped = set() if study.formulas is None else study.formulas.categorical
+    if terms := {name: t for name, t in study.table.terms.items() if name not in wrapped}:
+        kinds = (
+            f"{name} ({'labels' if isinstance(t, Factor) else 'numbers'})"
+            for name, t in terms.items()
+        )
+        parts.append(f"with {', '.join(kinds)}")
+    parts += dict.fromkeys(
+        _NORMALISED[k] for o in outcomes if (k := o.data.normalisation) != "none"
+    )
+    left_out = study.left_out + [
+        note if outcome.model.cohort.split is None else f"{note} in {outcome.model.cohort.split!r}"
+        for outcome in outcomes
+        for note in outcome.model.cohort.left_out
+    ]
+    return "; ".join(parts + [f"left out {', '.join(left_out)}"] * bool(left_out))
+
+
+def caveats(
+    tool: str, study: Study, outcomes: list[Outcome], failures: dict[str | None, str]
+) -> Iterator[str]:
+    if failures:
+        yield (
+            f"{listed(failures)} in {study.arguments.split_by!r} cannot be tested, and get NaN. "
+            f"{next(iter(failures.values()))}"
+        )
+    yield from _skipped_groups(study, outcomes)
+    yield from list(dict.fromkeys(filter(None, (_range_caveat(o) for o in outcomes))))[:1]
+    if study.arguments.counts is None and _looks_unlogged(outcomes[0]):
+        yield (
+            f"{study.source.name} looks like TPM or other unlogged values, and is analysed as given. "
+            "Take a log first (sc.pp.log1p), or pass counts=True if these are estimated counts."
+        )
+    replicated = [outcome for outcome in outcomes if _has_replicates(outcome)]
+    if len(replicated) < len(outcomes):
+        yield (
+            "Without replicates there is no estimate of the noise, so the areas have no p-values. "
+            "Replicates are several observations, or samples, of a group at one value of x. "
+            "Where the values of x all differ, n_bins makes neighbours serve."
+        )
+    priors = [outcome.scores.prior for outcome in replicated]
+    if study.arguments.prior in (None, "empirical") and any(
+        prior is not None and not prior.a for prior in priors
+    ):
+        yield (
+            f"Fewer than {MIN_GENES} genes vary within groups, too few to fit the variance prior, so "
+            "each gene's own variance is used. Analyse more genes together to gain power."
+        )
+    yield from _undefined_genes(tool, replicated)
+
+
+def _range_caveat(outcome: Outcome) -> str | None:
+    return outcome.model.caveat if isinstance(outcome.model, CurveModel) else None
+
+
+def _has_replicates(outcome: Outcome) -> bool:
+    area = outcome.scores.area
+    return area is None or bool((area.gaps["df"] > 0).any())
+
+
+def _skipped_groups(study: Study, outcomes: list[Outcome]) -> Iterator[str]:
+    skipped = [
+        group if outcome.model.cohort.split is None else f"{group} in {outcome.model.cohort.split}"
+        for outcome in outcomes
+        if (done := {*outcome.model.labels})
+        for group, reference in expected_comparisons(study, outcome.model.labels)
+        if (group, reference) not in done
+    ]
+    if skipped:
+        need = (
+            "two observations or samples"
+            if study.axis is None
+            else "a range of x shared with its reference"
+        )
+        yield f"The groups {listed(skipped)} are too small to compare, and get NaN: each needs {need}."
+
+
+def _looks_unlogged(outcome: Outcome) -> bool:
+    """No logged data has a gene in the hundreds, far above the typical one."""
+    moments = outcome.data.observed.moments
+    means = moments.grand_mean + moments.offset
+    if outcome.data.normalisation != "none" or means.max() < 100 or means.min() < 0:
+        return False
+    return bool(means.max() > 20 * np.median(means))
+
+
+def _undefined_genes(tool: str, outcomes: list[Outcome]) -> Iterator[str]:
+    constant = other = np.zeros(1, dtype=bool)
+    for outcome in outcomes:
+        varies = outcome.data.observed.moments.varies
+        undefined = np.isnan(outcome.scores.statistics[RANKED_BY[tool]].sum(axis=0))
+        level = ~varies & (outcome.data.observed.moments.n_total > 1)
+        constant, other = constant | level, other | (undefined & ~level)
+    if not (total := np.count_nonzero(constant | other)):
+        return
+    flat = outcomes[0].scores.prior is None
+    causes = {
+        "constant or all zero": constant,
+        "without three values and some spread in each group, as the flat prior needs"
+        if flat
+        else "with too many missing values": other & ~constant,
+    }
+    reasons = ", ".join(
+        f"{np.count_nonzero(genes):,} {why}" for why, genes in causes.items() if genes.any()
+    )
+    where = " in some level" if outcomes[0].model.cohort.split is not None else ""
+    yield f"{counted(int(total), 'gene')} cannot be tested{where}, and get NaN: {reasons}."

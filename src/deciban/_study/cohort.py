@@ -1,0 +1,111 @@
+"""The observations of one analysis, and their pooling into samples."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from .._messages import counted
+from .._types import Bools, Floats, Ints
+from ..stats.design import firsts
+from .columns import Factor, combine
+
+FEW_CELLS = 10  # fewer cells than this, and than a tenth of the average, make no usable sample
+
+
+@dataclass(frozen=True)
+class Table:
+    """The columns of `.obs` that an analysis uses, by their roles."""
+
+    group: Factor
+    sample: Factor | None
+    terms: dict[str, Factor | Floats]
+    x: Floats | None
+    weights: Floats | None
+
+    def __len__(self) -> int:
+        return len(self.group.codes)
+
+    @property
+    def factors(self) -> list[Ints]:
+        """The codes of the group and of the categorical terms."""
+        terms = [term for term in self.terms.values() if isinstance(term, Factor)]
+        return [factor.codes for factor in (self.group, *terms)]
+
+    def take(self, rows: Ints | Bools) -> Self:
+        return self._converted(rows, lambda values: values[rows])
+
+    def pooled(self, unit: Ints) -> Self:
+        """A row for each unit, with the means of its numbers."""
+        first = firsts(unit)
+
+        def mean(values: Floats) -> Floats:
+            same = (values[first][unit] == values).all()  # then exactly, and in the same dtype
+            return values[first] if same else np.bincount(unit, values) / np.bincount(unit)
+
+        return self._converted(first, mean)
+
+    def _converted(self, rows: Ints | Bools, convert: Callable[[Floats], Floats]) -> Self:
+        return type(self)(
+            self.group.take(rows),
+            None if self.sample is None else self.sample.take(rows),
+            {
+                name: term.take(rows) if isinstance(term, Factor) else convert(term)
+                for name, term in self.terms.items()
+            },
+            None if self.x is None else convert(self.x),
+            None if self.weights is None else convert(self.weights),
+        )
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """The observations of one level of `split_by`, or all of them."""
+
+    split: str | None
+    rows: Ints
+    """Their places in `.obs`."""
+    table: Table
+    """A row for each observation or, once pooled, for each unit."""
+    unit: Ints | None = None
+    """Once pooled, the unit of each observation."""
+    left_out: tuple[str, ...] = ()
+    """For the log."""
+
+    def keep(self, kept: Bools, reason: str) -> Self:
+        """Only some rows of the table."""
+        if kept.all():
+            return self
+        noun = "observation" if self.unit is None else "sample"
+        left_out = (*self.left_out, f"{counted(np.count_nonzero(~kept), noun)} {reason}")
+        if self.unit is None:
+            return replace(
+                self, rows=self.rows[kept], table=self.table.take(kept), left_out=left_out
+            )
+        rows = kept[self.unit]
+        unit = (np.cumsum(kept) - 1)[self.unit[rows]]
+        return type(self)(self.split, self.rows[rows], self.table.take(kept), unit, left_out)
+
+    def pooled(self, *apart: Ints) -> Self:
+        """Pool the observations that share a sample, every categorical term and `apart`."""
+        if self.table.sample is None:
+            return self
+        unit = combine(self.table.sample.codes, *self.table.factors, *apart)
+        sizes = np.bincount(unit)
+        pooled = replace(self, table=self.table.pooled(unit), unit=unit)
+        least = min(FEW_CELLS, int(sizes.mean() / 10))
+        return pooled.keep(sizes >= least, f"of fewer than {least} cells")
+
+    @property
+    def is_repeated(self) -> bool:
+        """Whether some sample has several rows of the table."""
+        return self.table.sample is not None and len(self.table.sample.labels) < len(self.table)
+
+    @property
+    def group_sizes(self) -> Ints:
+        """In samples if there are any, and otherwise in observations."""
+        group, sample = self.table.group, self.table.sample
+        if sample is None:
+            return group.sizes
+        return np.bincount(group.codes[firsts(combine(group.codes, sample.codes))])

@@ -1,0 +1,26 @@
+"""The largest analyses that are attempted. Each is checked before anything large is allocated."""
+
+MAX_GROUPS = 50_000
+MAX_SPLITS = 1_000
+MAX_PAIRS = 100_000_000  # comparisons times genes, or knots times genes
+MAX_SUMS = 400_000_000  # numbers held during the pass
+MAX_COLUMNS = 2_000  # of a design, where each knot of each curve is one
+MAX_DESIGN = 50_000_000  # its distinct rows times its columns
+MAX_BINS = 200
+
+FEWER_GENES = "Split the work by genes, as in adata[:, genes].copy(), or by observations."
+
+
+class UntestableError(ValueError):
+    """These observations cannot answer the question, though other levels of `split_by` may."""
+
+
+def check(what: str, size: float, limit: int, advice: str) -> None:
+    if size > limit:
+        raise ValueError(f"This needs {int(size):,} {what}, and the limit is {limit:,}. {advice}")
+
+
+def check_design(n_rows: int, n_columns: int, terms: str) -> None:
+    advice = f"It is made of {terms}. Use fewer terms or levels, or split the work with split_by."
+    check("design columns", n_columns, MAX_COLUMNS, advice)
+    check("distinct rows times columns of the design", n_rows * n_columns, MAX_DESIGN, advice)

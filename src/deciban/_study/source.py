@@ -1,0 +1,80 @@
+"""Which matrix is analysed, and which of its columns."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from anndata import AnnData
+
+from .._messages import listed, not_found
+from .._reduce import Matrix
+from .._types import Floats, Ints
+from .arguments import Arguments
+from .columns import as_mask
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    matrix: Matrix
+    columns: Ints
+    """The analysed columns of the matrix, ascending."""
+    positions: Ints
+    """Their places in `.var`."""
+
+    @classmethod
+    def of(cls, adata: AnnData, arguments: Arguments) -> Self:
+        positions = np.flatnonzero(as_mask(adata, arguments.mask_var, "var"))
+        if not arguments.use_raw:
+            name = "adata.X" if arguments.layer is None else f"the layer {arguments.layer!r}"
+            return cls(name, layer_of(adata, arguments.layer), positions, positions)
+        if arguments.layer is not None:
+            raise ValueError("Both layer and use_raw=True name a matrix. Pass only one of them.")
+        if adata.raw is None:
+            raise ValueError("use_raw=True, but adata.raw is not set. Leave it out to use adata.X.")
+        columns = _in_raw(adata, positions)
+        order = np.argsort(columns)
+        return cls(
+            "adata.raw", _checked(adata.raw.X, "adata.raw"), columns[order], positions[order]
+        )
+
+
+def layer_of(adata: AnnData, layer: str | None) -> Matrix:
+    layers = [name for name in adata.layers if name is not None]
+    if layer is not None and layer not in layers:
+        raise not_found("The layer", layer, "adata.layers", layers, "Leave it out to use adata.X.")
+    if (data := adata.X if layer is None else adata.layers[layer]) is None:
+        raise ValueError(
+            f"adata.X is None. Pass one of the layers: {listed(layers) or 'none exist'}."
+        )
+    return _checked(data, "adata.X" if layer is None else f"The layer {layer!r}")
+
+
+def read_columns(matrix: Matrix, rows: Ints, columns: Ints) -> Floats:
+    """`Matrix.dense` for columns in any order."""
+    distinct, back = np.unique(columns, return_inverse=True)
+    return matrix.dense(rows, distinct)[:, back]
+
+
+def _checked(data: Any, name: str) -> Matrix:
+    data = data.to_numpy() if hasattr(data, "to_numpy") else data
+    if data.dtype.kind not in "biuf":
+        raise TypeError(
+            f"{name} holds values of type {data.dtype}, not real numbers. If it came from a table, "
+            "look for a column of names or for text such as 'n/a', then use .astype(float)."
+        )
+    return Matrix.of(data)
+
+
+def _in_raw(adata: AnnData, positions: Ints) -> Ints:
+    raw_names = adata.raw.var_names
+    if raw_names.equals(adata.var_names):
+        return positions
+    names, single = adata.var_names[positions], ~raw_names.duplicated(keep=False)
+    found = raw_names[single].get_indexer(names)
+    if (unclear := (found < 0) | names.duplicated()).any():
+        raise ValueError(
+            f"The genes {listed(names[unclear])} are missing from adata.raw, or share a name there. "
+            "Use adata.raw.to_adata(), or leave them out with mask_var."
+        )
+    return np.flatnonzero(single)[found]
