@@ -278,6 +278,19 @@ class Stored:
             raise ValueError(f"The result {self.key!r} does not compare {group!r} in {split!r}.")
         return np.flatnonzero(chosen)
 
+    @property
+    def against_rest(self) -> bool:
+        return bool(self.params["reference"] == "rest" and "rest" not in self.entry["groups"])
+
+    def normalisation(self, level: int) -> str:
+        return str(np.atleast_1d(self.entry["normalisation"])[level])
+
+    def gaps(self, comparison: int, genes: Ints, name: str = "gap") -> tuple[Floats, Floats]:
+        """The positions of a comparison's knots, and a value there as genes by knots."""
+        knots = self.entry["gap_knots"]
+        own = np.flatnonzero(np.asarray(knots["comparison"]) == comparison)
+        return np.asarray(knots["position"])[own], self.array(name)[np.ix_(genes, own)]
+
     def array(self, name: str) -> Floats:
         """From `.varm`, with genes first."""
         return np.asarray(self.adata.varm[f"{self.key}_{name}"])

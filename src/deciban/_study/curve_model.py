@@ -138,7 +138,11 @@ def _continuous(
             x = x[np.isin(cohort.rows, pooled.rows)]
             unit, group = np.asarray(pooled.unit), pooled.table.group
             by_group = [x[rows] for rows in rows_by_code(group.codes[unit])]
-            knots = choose_knots(by_group, group.sizes, n_bins)
+            # Small samples make most of the noise, so the harmonic mean is the typical size.
+            typical = group.sizes / np.bincount(group.codes, 1 / np.bincount(unit))
+            knots = choose_knots(
+                by_group, np.array([len(own) for own in by_group]) / typical, n_bins
+            )
             return pooled, knots, sample_splines(unit, x, knots)
         cohort = cohort.pooled(place)
     return cohort, choose_knots(_by_group(cohort.table), None, n_bins), None

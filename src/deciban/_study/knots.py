@@ -13,11 +13,11 @@ SUPPORT = 15  # distinct values of each group in every segment, where the groups
 SAMPLE_SUPPORT = 12  # the same for each sample, on average, when samples get curves of their own
 
 
-def choose_knots(groups: list[Floats], samples: Ints | None, n_bins: int | None) -> Floats:
+def choose_knots(groups: list[Floats], samples: Floats | None, n_bins: int | None) -> Floats:
     """Knots between which every group has observations.
 
     `groups` holds each group's positions within the shared range, and `samples` how many samples
-    share them. Segments are even on a scale halfway between `x` and its ranks: the first follows
+    of typical size they would fill. Segments are even on a scale halfway between `x` and its ranks: the first follows
     sparse stretches, and the second crowded ones, where even a slight misfit would be significant.
     """
     distinct = [np.unique(x) for x in groups]
@@ -32,7 +32,7 @@ def choose_knots(groups: list[Floats], samples: Ints | None, n_bins: int | None)
     wanted = n_bins or int(np.clip(round(1.6 * fewest ** (1 / 3)), 1, MOST_BINS))
     least = np.full(len(groups), np.clip(fewest // (2 * wanted), 2 if n_bins else 4, SUPPORT))
     if samples is not None and n_bins is None:
-        least = np.maximum(least, SAMPLE_SUPPORT * samples)
+        least = np.maximum(least, SAMPLE_SUPPORT * samples).astype(int)
     last = min(x[-min(count, len(x))] for x, count in zip(distinct, least, strict=True))
 
     def place(step: float) -> Floats:

@@ -113,9 +113,9 @@ def stretches_of(stored: Stored, comparison: int, genes: Ints, alpha: float) -> 
     """One comparison's stretches on the axis of the areas. `gene` counts within `genes`."""
     if not 0 < alpha < 1:
         raise ValueError(f"alpha must lie between 0 and 1, such as 0.05, not {alpha!r}.")
-    knots = stored.entry["gap_knots"]
-    own = np.flatnonzero(np.asarray(knots["comparison"]) == comparison)
-    gaps, errors = (stored.array(name)[np.ix_(genes, own)] for name in ("gap", "gap_se"))
-    df = stored.array("gap_df")[genes, comparison]
-    found = stretches(np.asarray(knots["position"])[own], gaps, errors, df, alpha)
+    (x, gaps), (_, errors) = (
+        stored.gaps(comparison, genes),
+        stored.gaps(comparison, genes, "gap_se"),
+    )
+    found = stretches(x, gaps, errors, stored.array("gap_df")[genes, comparison], alpha)
     return pd.DataFrame(dict(zip(("gene", "start", "end", "signed"), found, strict=True)))

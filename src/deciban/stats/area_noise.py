@@ -4,14 +4,15 @@ import numpy as np
 
 from .._types import Floats, Ints
 from .area import knot_widths
-from .area_null import exact_log_pvalues, matched_log_pvalues, mean_chi, noise_of
+from .area_null import exact_log_pvalues, matched_log_pvalues, mean_chi, noise_of, tail_coherence
 from .clusters import Clusters
 from .curves import Curve
 from .design import Design
 from .estimates import Moderated, without_rounding
 from .linear import LinearFit, apply
 from .moments import Moments, weighted_sum
-from .prior import VariancePrior, fit_prior
+from .prior import VariancePrior, fit_prior, smoothed
+from .tails import log_f_tail
 
 Gaps = list[tuple[Curve, Floats]]
 Tested = tuple[VariancePrior, Floats, Floats, Floats]
@@ -45,7 +46,13 @@ class Independent:
     def test(self, found: dict[str, Floats], moments: Moments, trend: Floats | None) -> Tested:
         ss = without_rounding(found["ss"], moments)
         moderated = Moderated.of(ss, found["residual_df"], moments, trend=trend)
-        variance = np.maximum(moderated.variance, np.fmax(found["sandwich"], 0))
+        sandwich = found["sandwich"]
+        # If most genes are noisier where the area weighs most, one gene that is not was lucky.
+        weights = np.nan_to_num(1 / moderated.variance) * (moderated.residual > 0)
+        typical = np.nansum(sandwich * weights, axis=1) / np.nansum(moderated.residual * weights)
+        variance = np.maximum(
+            moderated.variance * np.fmax(typical, 1)[:, None], np.fmax(sandwich, 0)
+        )
         ratio = found["tested_area"] / np.sqrt(variance)
         df, error, coherence = (
             np.broadcast_to(values, ratio.shape)
@@ -90,7 +97,15 @@ class Repeated:
         seen = gap.influence * self._clusters.seen(fit).T[:, None]
         estimated, coherence = noise_of(scores @ scores.mT, widths)
         error, least = noise_of(gap.influence @ gap.influence.mT, widths)
+        shape = knot_widths(widths) * gap.mean
+        shape = np.where(shape.any(axis=0), shape, knot_widths(widths)).T[:, None]
+
+        def along(parts: Floats) -> Floats:
+            return (shape @ (parts @ parts.mT) @ shape.mT)[:, 0, 0]
+
         found = {
+            "shape_ss": np.einsum("gk,kg->g", shape[:, 0], gap.mean) ** 2 / along(gap.influence),
+            "shape_variance": along(scores) / along(seen),
             "sd": estimated / noise_of(seen @ seen.mT, widths)[0],
             "error": error,
             "coherence": coherence,
@@ -105,17 +120,36 @@ class Repeated:
         # A correlation estimated on v degrees of freedom has a square of 1 / v even if it is 0.
         unbiased = (knot_df * found["coherence"] - 1) / (knot_df - 1)
         coherence = np.where(knot_df > 1.5, np.fmax(unbiased, found["least_coherence"]), 1)
+        coherence = np.where(moments.varies & (knot_df > 0), coherence, np.nan)
         df = knot_df / coherence
         own = (found["sd"] * mean_chi(df) / mean_chi(knot_df)) ** 2
-        own = without_rounding(own * df, moments) / df
-
-        tiled = None if trend is None else np.tile(trend, len(own))
-        prior = fit_prior(own.ravel(), np.nan_to_num(df).ravel(), trend=tiled)
-        moderated = prior.moderate((own * df).ravel(), df.ravel()).reshape(own.shape)
-        # The prior may raise a variance but not lower it: large differences between samples are
-        # a property of some genes, not bad luck.
-        variance = np.maximum(np.maximum(moderated, own), moments.least_variance)
-        variance = np.where(moments.varies, variance, np.nan)
+        prior, variance = _moderated(own, df, moments, trend)
+        if prior.a:  # as far as genes are alike in variance, they are taken to be in coherence too
+            typical = np.array([smoothed(row, trend) for row in coherence])
+            coherence += np.maximum(typical - coherence, 0) * prior.df / (prior.df + knot_df)
         ratio = found["tested_area"] / (found["error"] * np.sqrt(variance))
-        log_p = matched_log_pvalues(ratio, coherence, df + prior.df)
-        return prior, variance, knot_df + np.minimum(prior.df * coherence, knot_df), log_p
+        felt = tail_coherence(ratio, coherence, found["least_coherence"])
+        log_p = matched_log_pvalues(ratio, felt, df + prior.df)
+
+        # Samples may vary much more along the gap's own shape than these few happen to. That
+        # sets the far tail, so the gap must also pass a t-test along that shape.
+        shape_prior, shape_variance = _moderated(found["shape_variance"], knot_df, moments, trend)
+        f = found["shape_ss"] / shape_variance
+        log_p = np.maximum(log_p, log_f_tail(f, 1, knot_df + shape_prior.df))
+        return prior, variance, df + prior.df, log_p
+
+
+def _moderated(
+    own: Floats, df: Floats, moments: Moments, trend: Floats | None
+) -> tuple[VariancePrior, Floats]:
+    """Variances of all comparisons, moderated by one prior.
+
+    It may raise a variance but not lower it: large differences between samples are a property
+    of some genes, not bad luck.
+    """
+    ss = without_rounding(own * df, moments)
+    tiled = None if trend is None else np.tile(trend, len(own))
+    prior = fit_prior((ss / df).ravel(), np.nan_to_num(df).ravel(), trend=tiled)
+    moderated = prior.moderate(ss.ravel(), df.ravel()).reshape(own.shape)
+    variance = np.maximum(np.maximum(moderated, ss / df), moments.least_variance)
+    return prior, np.where(moments.varies, variance, np.nan)

@@ -86,6 +86,17 @@ def matched_log_pvalues(ratio: Floats, coherence: Floats, df: Floats) -> Floats:
     return log_f_tail(ratio**2 * (np.pi / 2) * mean_chi(dimensions) ** 2, dimensions, df)
 
 
+def tail_coherence(ratio: Floats, coherence: Floats, least: Floats) -> Floats:
+    """The coherence to match at `ratio`, if one component of the noise makes it exceed `least`.
+
+    In the bulk that is the mean square of the components' shares. Far out, the largest share
+    alone sets how fast the tail falls.
+    """
+    largest = (least + np.sqrt(np.maximum(coherence * (1 + least) - least, 0))) / (1 + least)
+    remoteness = np.maximum(1 - np.sqrt(2 / np.pi) / ratio, 0) ** 2
+    return coherence + np.maximum(largest - coherence, 0) * remoteness
+
+
 def mean_chi(df: Floats) -> Floats:
     """The mean of a standard deviation estimated on `df` degrees of freedom, over the true one."""
     return np.exp(special.gammaln((df + 1) / 2) - special.gammaln(df / 2)) * np.sqrt(2 / df)

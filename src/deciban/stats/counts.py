@@ -6,9 +6,11 @@ from scipy import special
 
 from .._types import Floats, Ints
 from .design import members
-from .prior import MIN_GENES, spline_basis, usable
+from .prior import MIN_GENES, smoothed, usable
 
 _MOST_GENES = 4000  # more would not make the medians any more precise
+_USUAL_FACTORS = (2 / 3, 3 / 2)
+_LOG_MEANS = np.linspace(-10, 10, 81)
 _MEDIAN_GAP = 1 / 6  # by which a Poisson count's median falls short of its mean
 
 
@@ -63,8 +65,37 @@ def _unchanged(logs: Floats, codes: Ints) -> Floats:
 
 
 def log_counts(counts: Floats, factors: Floats) -> Floats:
-    """log2(1 + count / size factor)."""
-    return np.log1p(counts / factors[:, None]) / np.log(2)
+    """log2(1 + count / size factor), less the bias of an unusually shallow or deep library.
+
+    The mean of a log falls with depth, for weak genes. Were one group ten times as deep, twice as
+    many of them as expected would be rejected. So each such sample is moved by the difference that
+    Poisson noise makes between its own depth and the nearest usual one.
+    """
+    values, usual = np.log1p(counts / factors[:, None]), np.clip(factors, *_USUAL_FACTORS)
+    if len(unusual := np.flatnonzero(factors != usual)):
+        seen = factors @ ~np.isnan(counts) if np.isnan(counts).any() else factors.sum()
+        log_mean = np.log(np.maximum(np.nansum(counts, axis=0), 1e-300) / np.maximum(seen, 1e-300))
+        bias = _mean_log(factors[unusual]) - _mean_log(usual[unusual])
+        for sample, own in zip(unusual, _on_grid(bias, _LOG_MEANS, log_mean), strict=True):
+            values[sample] -= own
+    return np.divide(values, np.log(2), out=values)
+
+
+def _mean_log(factors: Floats) -> Floats:
+    """E log(1 + Poisson(mean * factor) / factor) as factors by `_LOG_MEANS`: Frullani's integral."""
+    step = 0.5
+    t = np.exp(np.arange(-28, 4, step))[:, None]
+    rates = [factor * np.expm1(-t / factor) for factor in factors]
+    return np.array(
+        [-step * np.exp(-t[:, 0]) @ np.expm1(rate * np.exp(_LOG_MEANS)) for rate in rates]
+    )
+
+
+def _on_grid(table: Floats, grid: Floats, x: Floats) -> Floats:
+    """Interpolate the last axis of a table. On an even grid that is arithmetic, not a search."""
+    place = np.clip(np.nan_to_num((x - grid[0]) / (grid[1] - grid[0])), 0, len(grid) - 1)
+    below = np.minimum(place.astype(np.intp), len(grid) - 2)
+    return table.take(below, axis=-1) + (place - below) * np.diff(table).take(below, axis=-1)
 
 
 def voom_values(counts: Floats, factors: Floats) -> Floats:
@@ -81,13 +112,8 @@ def voom_weights(values: Floats, fitted: Floats, fit_variance: Floats, factors: 
     if np.count_nonzero(used) < MIN_GENES:
         return np.ones(values.shape)
     mean = np.nanmean(values[:, used], axis=0)
-    basis = np.broadcast_arrays(spline_basis(mean, np.ones(len(mean), bool)), mean)[0]
     root_sd = fit_variance[used] ** 0.25
-    trend = np.linalg.lstsq(basis @ basis.T, basis @ root_sd)[0] @ basis
-    # On an even grid, looking a value up is arithmetic, not a search.
+    trend = smoothed(root_sd, mean)
     order, grid = np.argsort(mean), np.linspace(mean.min(), mean.max(), 4096)
     precision = np.interp(grid, mean[order], np.maximum(trend[order], root_sd.mean() / 10)) ** -4
-    place = (fitted + np.log2(factors)[:, None] - grid[0]) / max(grid[1] - grid[0], 1e-12)
-    place = np.clip(np.nan_to_num(place), 0, len(grid) - 1)
-    below = place.astype(np.intp)
-    return precision[below] + (place - below) * np.diff(precision, append=precision[-1])[below]
+    return _on_grid(precision, grid, fitted + np.log2(factors)[:, None])

@@ -124,6 +124,16 @@ def spline_basis(x: Floats, used: Bools) -> Floats:
     return np.ascontiguousarray(spline(np.clip(np.nan_to_num(x, nan=low), low, high)).T)
 
 
+def smoothed(values: Floats, x: Floats | None) -> Floats:
+    """The least-squares spline of `values` on `x`, or without `x` their mean. NaN is skipped."""
+    used = ~np.isnan(values)
+    if x is None or np.count_nonzero(used) < MIN_GENES:
+        return np.full(len(values), values[used].sum() / max(np.count_nonzero(used), 1))
+    basis = spline_basis(x, used) * np.ones(len(x))
+    own = basis[:, used]
+    return np.linalg.lstsq(own @ own.T, own @ values[used])[0] @ basis
+
+
 def _maximise(ss: Floats, half_df: Floats, basis: Floats) -> tuple[float, Floats]:
     """Newton's method in log a and the coefficients of the log prior variance.
 
