@@ -7,6 +7,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.optimize import brentq
 
 
 class NoDataError(Exception):
@@ -125,3 +126,17 @@ def steep_curve(rng, n_genes, n_cells=600):
     x = np.r_[rng.beta(1.5, 3, n_cells), rng.beta(3, 1.5, n_cells)]
     curve = 4 / (1 + np.exp(-20 * (x[:, None] - rng.uniform(0.3, 0.7, n_genes))))
     return make(curve + noise(rng, len(x), n_genes), group=labels(n_cells, n_cells), x=x)
+
+
+def atlas_counts(rng, n_cells, n_genes=20_000, per_cell=1300):
+    """Poisson counts as float32 CSR, with about `per_cell` non-zeros in each cell."""
+    rates = rng.lognormal(0, 1.7, n_genes)
+    rates *= np.exp(brentq(lambda s: -np.expm1(-rates * np.exp(s)).sum() - per_cell, -20, 5))
+    depths = rng.lognormal(0, 0.3, (min(n_cells, 5000), 1))
+    distinct = sparse.csr_matrix(rng.poisson(depths * rates).astype(np.float32))
+    return distinct[rng.integers(0, len(depths), n_cells)]  # drawing every cell would take minutes
+
+
+def random_labels(rng, n_obs, n_groups):
+    names = [f"g{i}" for i in range(n_groups)]
+    return pd.Categorical.from_codes(rng.permutation(n_obs) % n_groups, names)
