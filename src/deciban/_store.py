@@ -176,27 +176,24 @@ def _strongest(result: Result, statistics: dict[str, Floats]) -> dict[str, Any]:
     if result.tool == "area_between_curves" and not np.isnan(statistics["pvalue"]).all():
         scores = -statistics["log10_pvalue"]  # an area is no match for a p-value
     direction = statistics.get("effect", statistics.get("signed"))
-    genes = np.arange(scores.shape[1])
-    top, best, tried = np.full(len(genes), -np.inf), np.full(len(genes), -1), np.zeros(len(genes))
-    for index, row in enumerate(scores):
-        # Mirrored comparisons tie but for rounding. The one in which the gene is higher wins.
-        margin = 1e-9 * (1 + np.abs(row))
-        score = row if direction is None else row + 2 * margin * (direction[index] > 0)
-        better = score - margin > top
-        np.copyto(top, score, where=better)
-        np.copyto(best, index, where=better)
-        tried += ~np.isnan(row)
+    top, genes = np.fmax.reduce(scores), np.arange(scores.shape[1])
+    # Mirrored comparisons tie but for rounding. The first in which the gene is higher wins.
+    rank = (scores >= top - 1e-9 * (1 + np.abs(top))).astype(np.uint8)
+    rank <<= False if direction is None else direction > 0
+    best = np.where(np.isnan(top), -1, rank.argmax(axis=0))
+    tried = len(scores) - np.isnan(scores).sum(axis=0, dtype=np.int32)
 
-    level = np.asarray(comparisons["level"])[np.maximum(best, 0)]
+    rows = np.maximum(best, 0)
+    own, level = (row * len(genes) + genes for row in (rows, np.asarray(comparisons["level"])[rows]))
     columns: dict[str, Any] = {
-        name: values[np.maximum(best, 0) if len(values) == len(scores) else level, genes]
+        name: values.take(own if len(values) == len(scores) else level)
         for name, values in statistics.items()
     }
     if "padj" in columns:  # Bonferroni over a gene's comparisons, then over the genes as usual
         columns["padj"] = benjamini_hochberg(np.minimum(columns["pvalue"] * tried, 1))
     names = {"group": comparisons["group"]}
     if "splits" in result.summary:
-        names["split"] = [result.summary["splits"][own] for own in comparisons["level"]]
+        names["split"] = [result.summary["splits"][i] for i in comparisons["level"]]
     for name, labels in names.items():
         codes, categories = pd.factorize(np.array(labels, dtype=object))
         columns[name] = pd.Categorical.from_codes(np.append(codes, -1)[best], categories)

@@ -90,9 +90,13 @@ def observe(study: Study, model: Model, reading: Reading, order: int) -> Data:
 def _in_memory(
     values: Floats, offset: Floats, flags: Bools, strata: Ints, features: Floats | None, order: int
 ) -> Observed:
-    level = np.zeros(strata.max() + 1, dtype=int)
-    plan = Plan(strata, level, np.arange(values.shape[1]), order, features)
-    (moments,) = reduce(Matrix(values), plan).levels
+    if (strata == np.arange(len(strata))).all():
+        centre = np.nan_to_num(values[0])
+        moments = Moments.of_single(values - centre, centre)
+    else:
+        level = np.zeros(strata.max() + 1, dtype=int)
+        plan = Plan(strata, level, np.arange(values.shape[1]), order, features)
+        (moments,) = reduce(Matrix(values), plan).levels
     own = moments.offset
     moments = replace(moments, offset=own + offset, mostly_zero=flags)
     return Observed(moments, lambda genes: values[:, genes] - own[genes])

@@ -83,7 +83,7 @@ def _counts(
         own = totals[model.cohort.rows]
         typical = np.exp(np.log(own).mean())
         # Every gene is guarded: a cell's variance depends on its depth, which groups may differ in.
-        moments = replace(moments.scaled(typical), mostly_zero=np.ones(len(moments.offset), bool))
+        moments = replace(moments.scale(typical), mostly_zero=np.ones(len(moments.offset), bool))
         readings.append(Reading(moments, kind, own / typical))
     return readings
 
@@ -126,7 +126,8 @@ def _pass(study: Study, models: list[Model], kinds: list[Normalisation], order: 
             features[rows, : own_features.shape[1]] = own_features
 
     if "none" not in kinds:
-        order = 2 if "cells" in kinds else 1
+        unpooled = (kind == "cells" and m.cohort.unit is None for m, kind in zip(models, kinds, strict=True))
+        order = 2 if any(unpooled) else 1
     plan = Plan(
         stratum=stratum,
         level=np.repeat(np.arange(len(models)), counts),

@@ -90,10 +90,14 @@ def _dense(block: Any, plan: Plan, scale: Floats, features: Floats, tile: Tile) 
     if not (in_place and block.dtype.isnative and block.dtype.char not in "eg"):
         block = dense_values(block, rows, columns).astype(np.float64)
         first, rows, scale, features = 0, np.arange(len(rows)), scale[rows], features[rows]
+    # Counting in the matrix's own width packs more genes into each instruction.
+    zeros, ties = np.zeros((2, *sums.zeros.shape), dtype=np.int32)
+    lowest = block[rows[tile.bounds[np.searchsorted(level, np.unique(level))]], first : first + len(columns)]
     dense_sums(
         frozen(block), first, rows, tile.bounds, level, scale, centre, features, plan.order,
-        sums.powers, sums.zeros, sums.lowest, sums.ties,
+        sums.powers, zeros, lowest, ties,
     )  # fmt: skip
+    sums.zeros[:], sums.lowest[:], sums.ties[:] = zeros, lowest, ties
     return sums
 
 
@@ -102,7 +106,8 @@ def _sparse(block: Any, plan: Plan, scale: Floats, features: Floats, tile: Tile)
 
     sums, level = tile.empty_sums(plan)
     stored, columns = np.zeros(sums.zeros.shape), plan.genes[tile.genes]
-    out = features, plan.order, sums.powers, stored, sums.lowest
+    shape = (0,) * max(plan.order - 2, 0), (0,) * features.shape[1]
+    out = features, plan.order, shape, sums.powers, stored, sums.lowest
     n_columns = block.shape[1]
     if is_csc(block):
         stratum = np.full(len(plan.level) + 1, len(tile.strata), dtype=np.uint32)
@@ -119,9 +124,7 @@ def _sparse(block: Any, plan: Plan, scale: Floats, features: Floats, tile: Tile)
         return _without_repeats(block, plan, scale, features, tile)
 
     sums.zeros = np.bincount(level, np.diff(tile.bounds))[:, None] - stored
-    zero_is_lowest = (sums.zeros > 0) & (sums.lowest > 0)
-    sums.lowest[zero_is_lowest] = 0
-    sums.ties = np.where(zero_is_lowest, sums.zeros, stored)
+    np.minimum(sums.lowest, 0, out=sums.lowest, where=sums.zeros > 0)
     sums.sparse = True
     return sums
 

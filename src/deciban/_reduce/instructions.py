@@ -18,22 +18,17 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, kind: Any) -
 
 
 @intrinsic
-def tally(_: Any, slots: Any, at: Any, value: Any) -> Any:
-    """Update `slots[at : at + 4]`, which are sum, sum of squares, count and minimum, at once."""
+def add_four(_: Any, slots: Any, at: Any, values: Any) -> Any:
+    """Add a tuple of four numbers to `slots[at : at + 4]` at once."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        vector, value = ir.VectorType(ir.DoubleType(), 4), args[2]
-        lanes = ir.Constant(vector, [1.0] * 4)
-        for lane, item in ((0, value), (1, builder.fmul(value, value)), (3, value)):
-            lanes = builder.insert_element(lanes, item, _INT(lane))
+        lanes = ir.Constant(vector := ir.VectorType(ir.DoubleType(), 4), None)
+        for lane in range(4):
+            lanes = builder.insert_element(lanes, builder.extract_value(args[2], lane), _INT(lane))
         address = _address(context, builder, signature, args, vector)
-        old = builder.load(address, align=8)
-        added = builder.fadd(old, lanes)
-        least = builder.select(builder.fcmp_ordered("<", lanes, old), lanes, old)
-        pick = ir.Constant(ir.VectorType(_INT, 4), [0, 1, 2, 7])
-        builder.store(builder.shuffle_vector(added, least, pick), address, align=8)
+        builder.store(builder.fadd(builder.load(address, align=8), lanes), address, align=8)
 
-    return types.void(slots, at, types.float64), generate
+    return types.void(slots, at, types.UniTuple(types.float64, 4)), generate
 
 
 @intrinsic

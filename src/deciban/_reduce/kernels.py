@@ -9,49 +9,78 @@ import numpy as np
 from numba import njit, uint64
 
 from .._types import Floats, Ints
-from .instructions import prefetch, tally
+from .instructions import add_four, prefetch
 
 kernel = njit(nogil=True, cache=True, error_model="numpy")
 inline = njit(inline="always")
 
-# A gene's slots are adjacent: the four that `tally` keeps, then higher powers, then features.
-COUNT, LOWEST, EXTRA = 2, 3, 4
+Shape = tuple[tuple[int, ...], tuple[int, ...]]
+"""An item for each power above the second, and one for each feature. The length of a tuple is
+known when compiling, so each layout of the slots gets its own loop, without branches."""
+
 LINE = 16  # entries in a cache line
+SAMPLED = 64  # the first rows of a level, in which positive minima are looked for
 
 
 @inline
-def _new_slots(count: int, stride: int) -> Floats:
-    spare = np.zeros(count * stride + 8)
+def _stride(shape: Shape) -> int:
+    """A gene's slots are adjacent: four powers, or two and a count, and then features."""
+    return max(4, (4 if len(shape[0]) else 3) + len(shape[1]))
+
+
+@inline
+def _new_slots(count: int, shape: Shape) -> Floats:
+    spare = np.zeros(count * _stride(shape) + 8)
     start = (-np.int64(spare.ctypes.data) % 64) // 8  # so that no update straddles cache lines
-    slots = spare[start : start + count * stride]
-    slots[LOWEST::stride] = np.inf
-    return slots
+    return spare[start : start + count * _stride(shape)]
 
 
 @inline
-def _add(slots: Floats, at: int, value: float, order: int, features: Floats, row: int) -> None:
-    tally(slots, at, value)
-    at += uint64(EXTRA)
-    if order == 4:
-        slots[at] += value**3
-        slots[at + uint64(1)] += value**4
-        at += uint64(2)
-    for feature in range(features.shape[1]):
-        slots[at + uint64(feature)] += value * features[row, feature]
+def _add(
+    slots: Floats, counts: Ints, index: int, value: float, shape: Shape, features: Floats, row: int
+) -> None:
+    at, square, n_features = uint64(index) * uint64(_stride(shape)), value * value, len(shape[1])
+    if len(shape[0]):
+        add_four(slots, at, (value, square, square * value, square * square))
+        counts[index] += 1
+        for feature in range(n_features):
+            slots[at + uint64(4 + feature)] += value * features[row, feature]
+    else:
+        add_four(slots, at, (value, square, 1.0, value * features[row, 0] if n_features else 0.0))
+        for feature in range(1, n_features):
+            slots[at + uint64(3 + feature)] += value * features[row, feature]
 
 
 @inline
-def _slot_of(position: int, order: int) -> int:
-    plain = min(order, 2)
-    return position if position < plain else EXTRA + position - plain
+def _move(
+    slots: Floats, counts: Ints, index: int, shape: Shape, order: int,
+    powers: Floats, stratum: int, gene: int,
+) -> float:  # fmt: skip
+    """Move one set of slots to the output, and return how many values it had taken."""
+    at, count = index * _stride(shape), np.float64(counts[index])
+    for power in range(order):
+        powers[power, stratum, gene] += slots[at + power]
+    for feature in range(len(shape[1])):
+        powers[order + feature, stratum, gene] += slots[at + (4 if len(shape[0]) else 3) + feature]
+    if not len(shape[0]):
+        count = slots[at + 2]
+    for slot in range(_stride(shape)):
+        slots[at + slot] = 0.0
+    counts[index] = 0
+    return count
 
 
 @kernel
 def _repeats(indices: Ints, seen: Ints, mark: int) -> bool:
-    for index in indices:
-        if seen[index] == mark:
-            return True
-        seen[index] = mark
+    """Whether an index comes twice. `seen` must not hold `mark` yet."""
+    descents = 0
+    for entry in range(len(indices) - 1):
+        descents += indices[entry + 1] <= indices[entry]
+    if descents:
+        for index in indices:
+            if seen[index] == mark:
+                return True
+            seen[index] = mark
     return False
 
 
@@ -59,125 +88,151 @@ def _repeats(indices: Ints, seen: Ints, mark: int) -> bool:
 def csr_sums(
     data: Floats, indices: Ints, indptr: Ints, n_columns: int,
     rows: Ints, bounds: Ints, level: Ints, position: Ints | None,
-    scale: Floats, features: Floats, order: int,
+    scale: Floats, features: Floats, order: int, shape: Shape,
     powers: Floats, stored: Floats, lowest: Floats,
 ) -> bool:  # fmt: skip
-    """Sum `rows`, which `bounds` cuts into strata. `position` maps columns to output genes."""
-    n_sums, _, n_genes = powers.shape
-    stride = EXTRA + n_sums - min(order, 2)
-    slots = _new_slots(n_genes + 1, stride)  # the last takes the columns that are not wanted
-    seen = np.full(n_columns, -1, np.int32)
-    for stratum in range(len(bounds) - 1):
+    """Sum `rows`, which `bounds` cuts into strata. `position` maps columns to output genes.
+
+    `lowest` gets every negative value, but only a sample of the positive ones.
+    """
+    n_genes = powers.shape[2]  # and one more takes the columns that are not wanted
+    slots, counts = _new_slots(n_genes + 1, shape), np.zeros(n_genes + 1, np.uint32)
+    seen, level_start = np.full(n_columns, -1, np.int32), 0
+    for stratum, own in enumerate(level):
+        level_start = level_start if stratum and own == level[stratum - 1] else bounds[stratum]
         for i in range(bounds[stratum], bounds[stratum + 1]):
             row = rows[i]
-            start, stop, factor = indptr[row], indptr[row + 1], scale[row]
-            to_next = indptr[rows[min(i + 1, len(rows) - 1)]] - start
-            previous, unsorted = -1, False
-            for line in range(start, stop, LINE):
-                prefetch(data, line + to_next)
-                prefetch(indices, line + to_next)
-                for entry in range(uint64(line), uint64(min(line + LINE, stop))):
-                    column, value = indices[entry], np.float64(data[entry])
-                    unsorted |= np.int64(column) <= previous
-                    previous = np.int64(column)
-                    gene = column if position is None else position[column]
-                    if value != 0:
-                        at = uint64(gene) * uint64(stride)
-                        _add(slots, at, value * factor, order, features, row)
+            start, stop, factor = np.int64(indptr[row]), np.int64(indptr[row + 1]), scale[row]
+            unusual = i - level_start < SAMPLED or (start < stop and data[start] <= 0)
+            unsorted = False
+            for entry in range(uint64(start + 1), uint64(stop)):
+                unusual |= data[entry] <= 0
+                unsorted |= indices[entry] <= indices[entry - uint64(1)]
             if unsorted and _repeats(indices[start:stop], seen, i):
                 return False
-        for k in range(n_sums):
-            source, target = slots[_slot_of(k, order) :: stride], powers[k, stratum]
-            for gene in range(n_genes):
-                target[gene], source[gene] = source[gene], 0.0
-        if stratum + 1 == len(level) or level[stratum + 1] != level[stratum]:
-            for gene in range(n_genes):
-                at = gene * stride
-                stored[level[stratum], gene] = slots[at + COUNT]
-                lowest[level[stratum], gene] = slots[at + LOWEST]
-                slots[at + COUNT], slots[at + LOWEST] = 0.0, np.inf
+
+            lines_end = start if unusual else stop - (stop - start) % LINE
+            to_next = indptr[rows[min(i + 2, len(rows) - 1)]] - start
+            for line in range(start, lines_end, LINE):
+                prefetch(data, line + to_next)
+                prefetch(indices, line + to_next)
+                for step in range(LINE):
+                    entry = uint64(line + step)
+                    gene = indices[entry] if position is None else position[indices[entry]]
+                    value = np.float64(data[entry]) * factor
+                    _add(slots, counts, gene, value, shape, features, row)
+            for entry in range(uint64(lines_end), uint64(stop)):
+                gene = indices[entry] if position is None else position[indices[entry]]
+                value = np.float64(data[entry]) * factor
+                if value != 0 and gene < n_genes:
+                    _add(slots, counts, gene, value, shape, features, row)
+                    lowest[own, gene] = min(lowest[own, gene], value)
+        for index in range(n_genes):
+            stored[own, index] += _move(slots, counts, index, shape, order, powers, stratum, index)
     return True
 
 
 @kernel
 def csc_sums(
     data: Floats, indices: Ints, indptr: Ints, columns: Ints, stratum_of: Ints, level: Ints,
-    scale: Floats | None, features: Floats, order: int,
+    scale: Floats | None, features: Floats, order: int, shape: Shape,
     powers: Floats, stored: Floats, lowest: Floats,
 ) -> bool:  # fmt: skip
     """Sum `columns`. Rows that are left out belong to one stratum past the last."""
-    n_sums, n_strata, _ = powers.shape
-    stride = EXTRA + n_sums - min(order, 2)
-    slots = _new_slots(n_strata + 1, stride)
+    # With few strata, each sum would wait for its last update. So entries take turns at copies.
+    copies = 4 if len(level) <= 16 else 1
+    size = (len(level) + 1) * copies
+    slots, counts, least = _new_slots(size, shape), np.zeros(size, np.uint32), np.empty(size)
     seen = np.full(len(stratum_of), -1, np.int32)
     for gene, column in enumerate(columns):
         start, stop = indptr[column], indptr[column + 1]
-        previous, unsorted = -1, False
+        if _repeats(indices[start:stop], seen, gene):
+            return False
+        least[:] = np.inf
         for entry in range(uint64(start), uint64(stop)):
             row, value = indices[entry], np.float64(data[entry])
-            unsorted |= np.int64(row) <= previous
-            previous = np.int64(row)
             if value != 0:
-                at = uint64(stratum_of[row]) * uint64(stride)
-                _add(
-                    slots, at, value if scale is None else value * scale[row], order, features, row
-                )
-        if unsorted and _repeats(indices[start:stop], seen, gene):
-            return False
-        for stratum in range(n_strata):
-            at, own = stratum * stride, level[stratum]
-            for k in range(n_sums):
-                powers[k, stratum, gene] = slots[at + _slot_of(k, order)]
-            stored[own, gene] += slots[at + COUNT]
-            lowest[own, gene] = min(lowest[own, gene], slots[at + LOWEST])
-            for slot in range(at, at + stride):
-                slots[slot] = 0.0
-            slots[at + LOWEST] = np.inf
+                value = value if scale is None else value * scale[row]
+                index = stratum_of[row] * uint64(copies) + (entry & uint64(copies - 1))
+                _add(slots, counts, index, value, shape, features, row)
+                if value < least[index]:
+                    least[index] = value
+        for stratum, own in enumerate(level):
+            for copy in range(stratum * copies, (stratum + 1) * copies):
+                stored[own, gene] += _move(slots, counts, copy, shape, order, powers, stratum, gene)
+                lowest[own, gene] = min(lowest[own, gene], least[copy])
     return True
+
+
+@kernel
+def _note_lowest(lines: tuple[Floats, ...], zeros: Ints, lowest: Floats, ties: Ints) -> None:
+    for gene in range(len(lowest)):
+        least, n_zero, n_least = lowest[gene], 0, 0
+        for line in lines:
+            least = line[gene] if line[gene] < least else least
+            n_zero += line[gene] == 0
+        for line in lines:
+            n_least += line[gene] == least
+        ties[gene] = n_least + (ties[gene] if least == lowest[gene] else 0)
+        zeros[gene] += n_zero
+        lowest[gene] = least
+
+
+@kernel
+def _add_powers(
+    lines: tuple[Floats, ...], factors: tuple[float, ...], centre: Floats, higher: bool,
+    odd: Floats, even: Floats,
+) -> None:  # fmt: skip
+    """Add the first and second powers of some rows or, if `higher`, the third and fourth."""
+    for gene in range(len(centre)):
+        odd_sum = even_sum = 0.0
+        for i in range(len(lines)):
+            deviation = lines[i][gene] * factors[i] - centre[gene]
+            power = deviation**3 if higher else deviation
+            odd_sum, even_sum = odd_sum + power, even_sum + power * deviation
+        odd[gene] += odd_sum
+        even[gene] += even_sum
+
+
+@inline
+def _add_rows(
+    lines: tuple[Floats, ...], factors: tuple[float, ...], centre: Floats, order: int,
+    powers: Floats, stratum: int, spare: Floats, floor: tuple[Ints, Floats, Ints],
+) -> None:  # fmt: skip
+    _note_lowest(lines, floor[0], floor[1], floor[2])
+    squares = powers[1, stratum] if order > 1 else spare
+    _add_powers(lines, factors, centre, False, powers[0, stratum], squares)
+    if order == 4:
+        _add_powers(lines, factors, centre, True, powers[2, stratum], powers[3, stratum])
 
 
 @kernel
 def dense_sums(
     matrix: Floats, first: int, rows: Ints, bounds: Ints, level: Ints,
     scale: Floats, centre: Floats, features: Floats, order: int,
-    powers: Floats, zeros: Floats, lowest: Floats, ties: Floats,
+    powers: Floats, zeros: Ints, lowest: Floats, ties: Ints,
 ) -> None:  # fmt: skip
-    """Sum `rows` over the columns from `first`, in short loops that each vectorise."""
-    n_genes = powers.shape[2]
-    deviation = np.empty(n_genes)
-    for stratum in range(len(bounds) - 1):
-        own = level[stratum]
-        n_zero, least, n_least = zeros[own], lowest[own], ties[own]
-        linear, square = powers[0, stratum], powers[min(order, 2) - 1, stratum]
-        for i in range(bounds[stratum], bounds[stratum + 1]):
-            row = rows[i]
-            values, factor = matrix[row, first : first + n_genes], scale[row]
-            upcoming = matrix[rows[min(i + 1, len(rows) - 1)]]
-            for gene in range(first, first + n_genes, LINE):
-                prefetch(upcoming, gene)
-            for gene in range(n_genes):
-                value, low = np.float64(values[gene]), least[gene]
-                n_zero[gene] += 1.0 if value == 0 else 0.0
-                tied = n_least[gene] + (1.0 if value == low else 0.0)
-                n_least[gene] = 1.0 if value < low else tied
-                least[gene] = value if value < low else low
-                deviation[gene] = value * factor - centre[gene]
-            if order == 1:
-                for gene in range(n_genes):
-                    linear[gene] += deviation[gene]
+    """Sum `rows` over the columns from `first`. Four rows at a time spare most memory traffic."""
+    genes, spare = slice(first, first + len(centre)), np.zeros(len(centre))
+    for stratum, own in enumerate(level):
+        i, end = bounds[stratum], bounds[stratum + 1]
+        floor = zeros[own], lowest[own], ties[own]
+        while i < end:
+            a = rows[i]
+            if end - i >= 4:
+                b, c, d = rows[i + 1], rows[i + 2], rows[i + 3]
+                four = matrix[a, genes], matrix[b, genes], matrix[c, genes], matrix[d, genes]
+                factors = scale[a], scale[b], scale[c], scale[d]
+                _add_rows(four, factors, centre, order, powers, stratum, spare, floor)
             else:
-                for gene in range(n_genes):
-                    linear[gene] += deviation[gene]
-                    square[gene] += deviation[gene] ** 2
-            if order == 4:
-                cube, fourth = powers[2, stratum], powers[3, stratum]
-                for gene in range(n_genes):
-                    cube[gene] += deviation[gene] ** 3
-                    fourth[gene] += deviation[gene] ** 4
-            for feature in range(features.shape[1]):
-                product, weight = powers[order + feature, stratum], features[row, feature]
-                for gene in range(n_genes):
-                    product[gene] += weight * deviation[gene]
+                _add_rows((matrix[a, genes],), (scale[a],), centre, order, powers, stratum, spare, floor)
+            for row in rows[i : i + (4 if end - i >= 4 else 1)]:
+                for feature in range(features.shape[1]):
+                    product, values = powers[order + feature, stratum], matrix[row, genes]
+                    weight, factor = features[row, feature], scale[row]
+                    for gene in range(len(centre)):
+                        product[gene] += weight * (values[gene] * factor - centre[gene])
+                i += 1
 
 
 @njit(nogil=True, cache=True, fastmath={"reassoc", "nsz"})

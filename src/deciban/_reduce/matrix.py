@@ -18,7 +18,7 @@ from .plan import Plan
 from .sums import Libraries, Sums
 from .tiles import dense_values, is_csc
 
-FILE_BLOCK = 1 << 23  # values read from a file at a time
+FILE_BLOCK = 1 << 27  # bytes read from a file at a time
 PEEK = 16  # rows or columns
 
 Window = tuple[slice, slice]
@@ -55,7 +55,8 @@ class Matrix:
         if self._is_loaded:
             return [(rows, columns)]
         packed = isinstance(self.data, CSRDataset | CSCDataset)
-        share = FILE_BLOCK / max(self.data.group["data"].shape[0] if packed else self.size, 1)
+        parts = [self.data.group[name] for name in ("data", "indices")] if packed else [self.data]
+        share = FILE_BLOCK / max(sum(part.size * part.dtype.itemsize for part in parts), 1)
         if is_csc(self.data):
             return [(rows, run) for run in spans(columns.stop, columns.stop * share)]
         return [(run, columns) for run in spans(rows.stop, rows.stop * share)]
@@ -133,7 +134,7 @@ class Matrix:
     def _scan(self, plan: Plan) -> tuple[Sums, Libraries]:
         total, all_libraries = self._totals_for(plan)
         windows = self._windows_of(plan)
-        threads = thread_count() if self._is_loaded else max(thread_count() - 1, 1)
+        threads = thread_count()
         blocks = with_progress(self._blocks(windows), len(windows))
         for window, block in zip(windows, blocks, strict=True):
             parts, libraries = block_sums(

@@ -93,7 +93,8 @@ def _central(sums: Sums, plan: Plan) -> _Draft:
     n_strata, n_genes = sums.powers.shape[1:]
     starts = np.searchsorted(plan.level, sums.levels)
     half = np.add.reduceat(n, starts) / 2
-    tied = (sums.ties > half) & (sums.zeros <= half) & (plan.normalise is None)
+    tied = (sums.lowest != 0 if sums.sparse else sums.ties > half) & (sums.zeros <= half)
+    tied &= plan.normalise is None and plan.scale is None  # scaled values are all guarded anyway
     draft = _Draft(n, sums.powers, tied | (sums.zeros > half), np.zeros(n_genes, dtype=bool))
 
     def convert(genes: slice) -> None:
@@ -102,15 +103,15 @@ def _central(sums: Sums, plan: Plan) -> _Draft:
 
     list(in_threads(convert, spans(n_genes, (1 << 17) / n_strata)))
     if sums.sparse and plan.order > 1:
-        # Sparse kernels only bound the ties. By Cantelli's inequality, a majority at the minimum
-        # puts the mean within one standard deviation of it, which rules out nearly every gene.
+        # By Cantelli's inequality, a majority at the minimum leaves no value more than one standard
+        # deviation below the mean. That rules out nearly every gene without counting its ties.
         genes = np.flatnonzero(tied.any(axis=0))
         above = sums.powers[0][:, genes] - sums.lowest[:, genes][plan.level]
         sizes = np.broadcast_to(n, (n_strata, n_genes))[:, genes]
         excess = np.add.reduceat(sizes * above, starts)
         squares = np.add.reduceat(sums.powers[1][:, genes] + sizes * above**2, starts)
         bound = squares * np.add.reduceat(sizes, starts) / 2 * (1 + 1e-6)
-        possible = tied[:, genes] & (excess**2 <= bound)
+        possible = tied[:, genes] & ~(excess > np.sqrt(bound))
         draft.mostly_zero[:, genes] &= ~tied[:, genes]
         draft.unsettled[genes] |= possible.any(axis=0)
     return draft

@@ -30,10 +30,11 @@ class Sums:
     lowest: Floats
     """Levels by genes: the minimum."""
     ties: Floats
-    """Levels by genes: how many values equal the minimum. An upper bound if `sparse`."""
+    """Levels by genes: how many values equal the minimum."""
     missing: Floats | None = None
     """Strata by genes: how many values are NaN."""
     sparse: bool = False
+    """Sparse kernels count no ties, and a positive `lowest` of theirs may not be the minimum."""
 
     @classmethod
     def empty(cls, strata: Ints, levels: Ints, genes: slice, n_sums: int) -> Self:
@@ -66,7 +67,8 @@ class Sums:
 
         at = as_slice(np.searchsorted(self.levels, part.levels)), genes
         mine, theirs = self.lowest[at], part.lowest
-        self.ties[at] = self.ties[at] * (mine <= theirs) + part.ties * (theirs <= mine)
+        if not part.sparse:
+            self.ties[at] = self.ties[at] * (mine <= theirs) + part.ties * (theirs <= mine)
         self.lowest[at] = np.minimum(mine, theirs)
         self.zeros[at] += part.zeros
         self.sparse |= part.sparse

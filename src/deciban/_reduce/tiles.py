@@ -8,6 +8,7 @@ from scipy import sparse
 
 from .._threads import spans
 from .._types import Floats, Ints
+from ..stats.design import sorted_by
 from .plan import Plan
 from .sums import Sums, as_slice
 
@@ -26,11 +27,11 @@ class Tile:
     genes: slice
     """A run of the plan's genes."""
 
-    @classmethod
-    def of(cls, rows: Ints, plan: Plan, genes: slice) -> Self:
-        stratum = plan.stratum[rows]
-        starts = np.flatnonzero(np.diff(stratum, prepend=-1))
-        return cls(rows, np.append(starts, len(rows)), stratum[starts], genes)
+    def part(self, run: slice) -> Self:
+        """A run of the rows."""
+        first, last = np.searchsorted(self.bounds, [run.start + 1, run.stop])
+        bounds = np.clip(self.bounds[first - 1 : last + 1], run.start, run.stop) - run.start
+        return type(self)(self.rows[run], bounds, self.strata[first - 1 : last], self.genes)
 
     def empty_sums(self, plan: Plan) -> tuple[Sums, Ints]:
         """Sums to fill in, and for each stratum its row in their by-level arrays."""
@@ -48,12 +49,12 @@ def cut(block: Any, plan: Plan, *, dense_tile: int = DENSE_TILE) -> list[Tile]:
     n_genes, used = len(plan.genes), np.flatnonzero(plan.stratum >= 0)
     if not n_genes or not len(used):
         return []
-    small = plan.stratum[used].astype(np.min_scalar_type(len(plan.level)))  # for a radix sort
-    whole = Tile.of(used[np.argsort(small, kind="stable")], plan, slice(0, n_genes))
-    rows, n_strata = whole.rows, len(whole.strata)
+    rows, sizes = used[sorted_by(stratum := plan.stratum[used])], np.bincount(stratum)
+    strata = np.flatnonzero(sizes)
+    whole, n_strata = Tile(rows, np.r_[0, np.cumsum(sizes[strata])], strata, slice(0, n_genes)), len(strata)
 
     if not sparse.issparse(block):
-        runs = [Tile.of(rows[run], plan, whole.genes) for run in spans(len(rows), 2048)]
+        runs = [whole.part(run) for run in spans(len(rows), 2048)]
         widths = spans(n_genes, max(dense_tile // len(runs[0].rows), 256))
         return [Tile(run.rows, run.bounds, run.strata, genes) for run in runs for genes in widths]
 
@@ -64,7 +65,7 @@ def cut(block: Any, plan: Plan, *, dense_tile: int = DENSE_TILE) -> list[Tile]:
 
     cost = np.diff(block.indptr)[rows] / SPARSE_TILE + plan.careful * n_genes / dense_tile
     cost[whole.bounds[:-1]] += n_genes / TILE_SUMS
-    return [Tile.of(rows[run], plan, whole.genes) for run in _by_cost(cost)]
+    return [whole.part(run) for run in _by_cost(cost)]
 
 
 def _by_cost(cost: Floats) -> list[slice]:

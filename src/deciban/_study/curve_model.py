@@ -10,7 +10,7 @@ from .._messages import counted, listed
 from .._types import Floats, Ints
 from ..stats.area import shared_knots
 from ..stats.curves import Layout
-from ..stats.design import Design, firsts, members
+from ..stats.design import Design, firsts, members, rows_by_code
 from . import limits
 from .axis import between, positions, value_at
 from .cohort import Cohort, Table
@@ -20,7 +20,7 @@ from .knots import choose_knots, hat_functions
 from .limits import UntestableError
 from .matrices import Columns
 from .model import Model
-from .sample_curves import SampleSpline, changes, covers, rows_by_code, sample_splines
+from .sample_curves import SampleSpline, changes, covers, sample_splines
 from .study import Study
 
 OWN_CURVE = 20  # values of a continuous x, from which a typical sample gets a spline of its own
@@ -52,8 +52,8 @@ def plan_curves(study: Study, cohort: Cohort) -> CurveModel:
     need_groups(cohort.table.group.labels, reference)
     given = _x(cohort.table)
     x = positions(given, cohort.table.group.codes, arguments.x_scale, name)
-    values, first = np.unique(x if arguments.x_scale == "unit" else given, return_index=True)
-    known = values, x[first]
+    values = np.unique(x if arguments.x_scale == "unit" else given)
+    known = values, np.unique(x)
     cohort = replace(cohort, table=replace(cohort.table, x=x))
     everyone = dict(zip(cohort.table.group.labels, _by_group(cohort.table), strict=True))
 

@@ -32,6 +32,7 @@ def choose_knots(groups: list[Floats], samples: Floats | None, n_bins: int | Non
     wanted = n_bins or int(np.clip(round(1.6 * fewest ** (1 / 3)), 1, MOST_BINS))
     least = np.full(len(groups), np.clip(fewest // (2 * wanted), 2 if n_bins else 4, SUPPORT))
     if samples is not None and n_bins is None:
+        wanted = min(wanted, MOST_BINS // 2)  # differences between samples hide any finer detail
         least = np.maximum(least, SAMPLE_SUPPORT * samples).astype(int)
     last = min(x[-min(count, len(x))] for x, count in zip(distinct, least, strict=True))
 

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from .._types import Bools, Floats, Ints
 from ..stats.area import interpolation
-from ..stats.design import Design
+from ..stats.design import Design, rows_by_code
 from ..stats.linear import LinearFit
 from .columns import combine
 from .knots import hat_functions
@@ -25,15 +25,11 @@ class SampleSpline:
     """Those that its observations support."""
 
 
-def rows_by_code(codes: Ints) -> list[Ints]:
-    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-
-
 def sample_splines(unit: Ints, x: Floats, knots: Floats) -> list[SampleSpline]:
     splines = []
     for rows in rows_by_code(unit):
         hats, segment = hat_functions(x[rows], knots)
-        design = Design(hats, combine(segment), combine(segment))
+        design = Design(hats, stratum := combine(segment), stratum)
         identity, null = np.eye(len(knots))[None], design.basis.null * design.basis.norms[:, None]
         variance = np.sum(LinearFit.blank(design).influence(identity)[0] ** 2, axis=1)
         supported = (variance <= _MOST_VARIANCE) & (np.abs(null) < 1e-7).all(axis=1)

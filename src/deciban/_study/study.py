@@ -7,6 +7,7 @@ from anndata import AnnData
 
 from .._messages import counted, listed, not_found
 from .._types import Bools, Floats
+from ..stats.design import rows_by_code
 from . import limits
 from .arguments import Arguments, as_list
 from .axis import Axis
@@ -56,11 +57,8 @@ class Study:
             yield Cohort(None, rows, self.table.take(rows))
             return
         split = self.split.take(rows)
-        ordered = rows[np.argsort(split.codes, kind="stable")]
-        for label, own in zip(
-            split.labels, np.split(ordered, np.cumsum(split.sizes)), strict=False
-        ):
-            yield Cohort(label, own, self.table.take(own))
+        for label, own in zip(split.labels, rows_by_code(split.codes), strict=True):
+            yield Cohort(label, rows[own], self.table.take(rows[own]))
 
     def _labels(self, adata: AnnData, name: str, argument: str) -> Factor:
         factor = as_factor(column(adata, name, argument))

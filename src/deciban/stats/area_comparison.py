@@ -47,11 +47,9 @@ def compare_curves(
     def examine(fit: LinearFit, genes: Ints) -> dict[str, Floats]:
         curves, varies = layout.curves(fit, log2=log2), observed.moments.varies[genes]
         offset = fit.offset if layout.baseline is None and not log2 else 0
-        described = [_described(curve, offset, noise.variances(fit, curve)) for curve in curves]
-        compared = [
-            _measured(gap, widths, varies) | noise.examine(fit, gap, widths)
-            for gap, widths in layout.gaps(curves)
-        ]
+        variances, noises = noise.examine(fit, curves, gaps := layout.gaps(curves))
+        described = [_described(c, offset, own) for c, own in zip(curves, variances, strict=True)]
+        compared = [_measured(*gap, varies) | own for gap, own in zip(gaps, noises, strict=True)]
         found = _joined(described, len(genes)) | _joined(compared, len(genes))
         return found | {"ss": fit.ss, "residual_df": fit.df}
 
@@ -87,7 +85,7 @@ def _measured(gap: Curve, widths: Floats, varies: Floats) -> dict[str, Floats]:
         "mean_gap": area.mean_gap[None],
         "tested_area": (area.total if same else absolute_area(gap.mean, widths))[None],
         "gap": shown if gap.known.all() else np.where(gap.known, shown, np.nan),
-        "knot_unscaled": np.einsum("gkr,gkr->kg", gap.influence, gap.influence),
+        "knot_unscaled": gap.unscaled,
         # Stretching the error like the gap keeps their ratio as it was tested.
         "knot_stretch": np.ones((len(shown), 1)) if same else np.nan_to_num(abs(shown / gap.mean)),
     }

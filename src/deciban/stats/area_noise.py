@@ -15,6 +15,8 @@ from .prior import VariancePrior, fit_prior, smoothed
 from .tails import log_f_tail
 
 Gaps = list[tuple[Curve, Floats]]
+Examined = tuple[list[Floats], list[dict[str, Floats]]]
+"""The variances of each curve's heights, and what `test` needs to know of each gap."""
 Tested = tuple[VariancePrior, Floats, Floats, Floats]
 """The prior, then as comparisons by genes: the variance, the band's degrees of freedom, log p."""
 
@@ -28,14 +30,16 @@ class Independent:
     def per_gene(self, knots: int, rows: int) -> int:
         return knots * max(rows, 4 * knots) if self._linearised else 0
 
-    def variances(self, fit: LinearFit, curve: Curve) -> Floats:
+    def examine(self, fit: LinearFit, curves: list[Curve], gaps: Gaps) -> Examined:
+        return [self._variances(fit, c) for c in curves], [self._of_gap(fit, *gap) for gap in gaps]
+
+    def _variances(self, fit: LinearFit, curve: Curve) -> Floats:
         variances = apply(fit.by_cell(curve.influence**2), fit.cell_variances)
         return variances if fit.df.all() else np.where(fit.df > 0, variances, np.nan)
 
-    def examine(self, fit: LinearFit, gap: Curve, widths: Floats) -> dict[str, Floats]:
-        variances, weights = self.variances(fit, gap), knot_widths(widths) ** 2
-        unscaled = np.einsum("gkr,gkr->kg", gap.influence, gap.influence)
-        sandwich = weighted_sum(weights, variances) / np.sum(weights * unscaled, axis=0)
+    def _of_gap(self, fit: LinearFit, gap: Curve, widths: Floats) -> dict[str, Floats]:
+        variances, weights = self._variances(fit, gap), knot_widths(widths) ** 2
+        sandwich = weighted_sum(weights, variances) / np.sum(weights * gap.unscaled, axis=0)
         if fit.root_weights is None and not self._linearised:
             error = coherence = np.full(1, np.nan)  # these genes share an exact null
         else:
@@ -86,32 +90,37 @@ class Repeated:
     def per_gene(self, knots: int, rows: int) -> int:
         return max(rows, knots * self._clusters.count, 4 * knots**2)
 
-    def variances(self, fit: LinearFit, curve: Curve) -> Floats:
-        scores = self._clusters.scores(curve.influence, self._clusters.residuals(fit))
-        seen = apply(curve.influence**2, self._clusters.seen(fit)) > 1e-12
-        exact = np.einsum("gkr,gkr->kg", curve.influence, curve.influence) < 1e-12
-        return np.where(seen | exact, np.einsum("gks,gks->kg", scores, scores), np.nan)
+    def examine(self, fit: LinearFit, curves: list[Curve], gaps: Gaps) -> Examined:
+        residuals, seen = self._clusters.residuals(fit), self._clusters.seen(fit)
+        variances = [self._variances(curve, residuals, seen) for curve in curves]
+        return variances, [self._of_gap(*gap, residuals, seen) for gap in gaps]
 
-    def examine(self, fit: LinearFit, gap: Curve, widths: Floats) -> dict[str, Floats]:
-        scores = self._clusters.scores(gap.influence, self._clusters.residuals(fit))
-        seen = gap.influence * self._clusters.seen(fit).T[:, None]
-        estimated, coherence = noise_of(scores @ scores.mT, widths)
-        error, least = noise_of(gap.influence @ gap.influence.mT, widths)
+    def _variances(self, curve: Curve, residuals: Floats, seen: Floats) -> Floats:
+        scores = self._clusters.scores(curve.influence, residuals)
+        known = (apply(curve.influence**2, seen) > 1e-12) | (curve.unscaled < 1e-12)
+        return np.where(known, np.einsum("gks,gks->kg", scores, scores), np.nan)
+
+    def _of_gap(self, gap: Curve, widths: Floats, residuals: Floats, seen: Floats) -> dict[str, Floats]:
+        # Covariances of the gaps: as estimated, if the noise were independent, and the part of
+        # that which shows in the residuals.
+        scores, visible = self._clusters.scores(gap.influence, residuals), gap.influence * seen.T[:, None]
+        estimated, plain, shown = (x @ x.mT for x in (scores, gap.influence, visible))
+        (sd, coherence), (error, least) = noise_of(estimated, widths), noise_of(plain, widths)
         shape = knot_widths(widths) * gap.mean
-        shape = np.where(shape.any(axis=0), shape, knot_widths(widths)).T[:, None]
+        shape = np.where(shape.any(axis=0), shape, knot_widths(widths))
 
-        def along(parts: Floats) -> Floats:
-            return (shape @ (parts @ parts.mT) @ shape.mT)[:, 0, 0]
+        def along(covariance: Floats) -> Floats:
+            return weighted_sum(shape, apply(covariance, shape))
 
         found = {
-            "shape_ss": np.einsum("gk,kg->g", shape[:, 0], gap.mean) ** 2 / along(gap.influence),
-            "shape_variance": along(scores) / along(seen),
-            "sd": estimated / noise_of(seen @ seen.mT, widths)[0],
+            "sd": sd / noise_of(shown, widths)[0],
             "error": error,
             "coherence": coherence,
             "least_coherence": least,
+            "shape_ss": weighted_sum(shape, gap.mean) ** 2 / along(plain),
+            "shape_variance": along(estimated) / along(shown),
         }
-        variances = np.einsum("gks,gks->kg", scores, scores)
+        variances = np.einsum("gkk->kg", estimated)
         return {"knot_variance": variances} | {name: row[None] for name, row in found.items()}
 
     def test(self, found: dict[str, Floats], moments: Moments, trend: Floats | None) -> Tested:

@@ -16,8 +16,8 @@ class Clusters:
     """The samples of a design that has a row for each observation."""
 
     def __init__(self, design: Design, sample: Ints) -> None:
-        self._q = design.basis.q
-        self.in_sample = members(sample[design.first])
+        self._q, self._sample = design.basis.q, sample[design.first]
+        self.in_sample = members(self._sample)
 
     @cached_property
     def _inflation(self) -> sparse.csr_array:
@@ -51,10 +51,11 @@ class Clusters:
         """Genes by estimates by samples: each sample's part in each estimate's error."""
         if len(influence) > 1:
             return times(influence * residuals.T[:, None], self.in_sample.T)
-        own = influence[0] * (np.abs(influence[0]) > 1e-14 * np.abs(influence).max())
-        by_sample = sparse.vstack([self.in_sample * row for row in own], format="csr")
-        by_sample.eliminate_zeros()
-        return np.ascontiguousarray((by_sample @ residuals).T).reshape(-1, len(own), self.count)
+        (own,) = influence
+        estimate, row = np.nonzero(np.abs(own) > 1e-14 * np.abs(own).max())
+        place, shape = (estimate * self.count + self._sample[row], row), (len(own) * self.count, len(residuals))
+        by_sample = sparse.csr_array((own[estimate, row], place), shape) @ residuals
+        return np.ascontiguousarray(by_sample.T).reshape(-1, len(own), self.count)
 
     @property
     def count(self) -> int:

@@ -1,6 +1,7 @@
 """A fitted model's comparisons, scored by either test."""
 
 from collections.abc import Callable
+from threading import Lock
 
 import numpy as np
 
@@ -11,26 +12,27 @@ from .evidence import empirical_evidence, variance_evidence
 from .ftest import f_test
 from .oneway import OneWay
 
-_BATCH = 1 << 16  # comparisons times genes scored at once, to stay in a core's cache
+_BATCH = 1 << 17  # comparisons times genes at once: few enough for the cache, enough for threads
 
 Statistics = dict[str, Floats]
 
 
 def each_comparison(score: Callable[[slice], Statistics], count: int, n_genes: int) -> Statistics:
     """Score the comparisons in batches, on all cores, as comparisons by genes."""
-    first, *others = spans(count, _BATCH / n_genes)
-    if not others:
-        return score(first)
+    if len(batches := spans(count, _BATCH / n_genes)) == 1:
+        return score(batches[0])
     joined: Statistics = {}
+    lock = Lock()
 
     def fill(batch: slice) -> None:
-        for name, values in score(batch).items():
-            if name not in joined:  # the first batch, before any thread starts
-                joined[name] = np.empty((count, n_genes))
+        found = score(batch)
+        with lock:
+            if not joined:  # one large block gets huge pages, which are far cheaper to touch
+                joined.update(zip(found, np.empty((len(found), count, n_genes)), strict=True))
+        for name, values in found.items():
             joined[name][batch] = values
 
-    fill(first)
-    list(in_threads(fill, others))
+    list(in_threads(fill, batches))
     return joined
 
 

@@ -43,6 +43,11 @@ class Curve:
             known=self.known & other.known,
         )
 
+    @property
+    def unscaled(self) -> Floats:
+        """The heights' variances over the residual variance."""
+        return np.einsum("gkr,gkr->kg", self.influence, self.influence)
+
     def shown_in_log2(self) -> Self:
         return replace(self, shown=np.log2(1 + np.maximum(self.mean, 0)))
 

@@ -23,6 +23,15 @@ def members(codes: Ints, count: int | None = None) -> Any:
     return sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), shape).tocsr()
 
 
+def sorted_by(codes: Ints) -> Ints:
+    """A stable order of codes from 0 upwards. Narrow ones get NumPy's radix sort."""
+    return np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
+
+
+def rows_by_code(codes: Ints) -> list[Ints]:
+    return np.split(sorted_by(codes), np.cumsum(np.bincount(codes))[:-1])
+
+
 def firsts(codes: Ints) -> Ints:
     """Where each code from 0 upwards first appears."""
     first = np.empty(codes.max() + 1, dtype=np.intp)
@@ -134,19 +143,21 @@ class Design:
     def _compressed(self) -> tuple[Floats | None, Floats, tuple[Ints, Ints]]:
         matrix = sparse.csr_array(self.matrix)
         means = matrix[self.first].toarray()
-        deviations = matrix - matrix[self.first[self.stratum]]
-        deviations.eliminate_zeros()
-        order, ends = np.argsort(self.stratum, kind="stable"), np.cumsum(self.sizes).astype(int)
-        norms = np.sqrt(np.asarray(matrix.multiply(matrix).sum(axis=0)))
+        order, bounds = sorted_by(self.stratum), np.r_[0, np.cumsum(self.sizes, dtype=int)]
+        deviations = matrix[order] - matrix[self.first[self.stratum[order]]]  # without its zeros
+        starts, norms = deviations.indptr, np.sqrt(np.bincount(matrix.indices, matrix.data**2))
+        row_of = np.repeat(np.arange(len(order)), np.diff(starts))
         features: list[Floats] = []
         slope_rows, places = [], []
-        for stratum in np.unique(self.stratum[np.diff(deviations.indptr) > 0]):
-            rows = order[ends[stratum] - int(self.sizes[stratum]) : ends[stratum]]
-            part = deviations[rows]
-            columns = np.flatnonzero(np.bincount(part.indices))
-            block = part[:, columns].toarray()
-            means[stratum, columns] += block.mean(axis=0)
-            block -= block.mean(axis=0)
+        for stratum in np.flatnonzero(np.diff(starts[bounds])):
+            low, high = bounds[stratum : stratum + 2]
+            rows, entries = order[low:high], slice(starts[low], starts[high])
+            columns = np.flatnonzero(np.bincount(deviations.indices[entries]))
+            block = np.zeros((len(rows), len(columns)), order="F")
+            place = row_of[entries] - low, np.searchsorted(columns, deviations.indices[entries])
+            block[place] = deviations.data[entries]
+            means[stratum, columns] += (mean := block.mean(axis=0))
+            block -= mean
             u, lengths, _ = np.linalg.svd(block / norms[columns], full_matrices=False)
             for feature, direction in enumerate(u.T[lengths > 1e-14]):
                 if feature == len(features):

@@ -59,7 +59,8 @@ class LinearFit:
         values, root_weights = mean * np.sqrt(design.sizes)[:, None], None
         if design.features is not None:
             values = np.vstack([values, moments.slopes[design.slopes]])
-            within = np.maximum(within - np.einsum("fsg,fsg->sg", *[moments.slopes] * 2), 0)
+            if within.any():
+                within = np.maximum(within - np.einsum("fsg,fsg->sg", *[moments.slopes] * 2), 0)
         elif weights is not None or (moments.n != design.sizes[:, None]).any():
             share = moments.n / design.sizes[:, None]
             root_weights = np.sqrt(share if weights is None else share * weights)

@@ -64,15 +64,12 @@ class Moments:
             return cls(none + 1, values, none, offset, flags)
         return cls(present.astype(float), np.where(present, values, 0), none, offset, flags)
 
-    def scaled(self, factor: float) -> Self:
-        return replace(
-            self,
-            mean=self.mean * factor,
-            m2=self.m2 * factor**2,
-            offset=self.offset * factor,
-            m4=None if self.m4 is None else self.m4 * factor**4,
-            slopes=self.slopes * factor,
-        )
+    def scale(self, factor: float) -> Self:
+        """The moments of the values times `factor`. The large arrays are reused, not copied."""
+        for array, power in ((self.mean, 1), (self.slopes, 1), (self.m2, 2), (self.m4, 4)):
+            if array is not None:
+                array *= factor**power
+        return replace(self, offset=self.offset * factor)
 
     def of_strata(self, strata: slice) -> Self:
         return replace(
