@@ -154,7 +154,9 @@ def area_null(kind, n_genes=40_000):
     elif kind == "steep":
         adata = steep_curve(rng, 8000)
     else:
-        adata = course(rng, n_genes, grids=(TIMES, (0, 3, 6, 9, 12, 20) if kind == "grids" else TIMES))
+        adata = course(
+            rng, n_genes, grids=(TIMES, (0, 3, 6, 9, 12, 20) if kind == "grids" else TIMES)
+        )
     if kind == "missing":
         adata.X[rng.random(adata.shape) < 0.1] = np.nan
     if kind == "doubling":
@@ -224,7 +226,9 @@ TABLES = {
     "power on real data | result": {
         "spiked genes in the top 1,331: rvm_test, bayes_factors, t-test": spiked_in_top,
         "standard deviation tripled, 20 against 20: AUROC, median dB": lambda: spread_change(20, 3),
-        "standard deviation 1000-fold, 10 against 10: AUROC, median dB": lambda: spread_change(10, 1000),
+        "standard deviation 1000-fold, 10 against 10: AUROC, median dB": lambda: spread_change(
+            10, 1000
+        ),
         "Wilcoxon's top 100 B cell markers with adjusted p < 0.05": wilcoxon_markers_found,
     },
     "simulated, per group | % changed among probability > 0.9, if 2% are | if 10% are | if 40% are": {
@@ -268,7 +272,9 @@ TABLES = {
     },
     "simulated difference | % found by the area test | by the F-test | by the raw area": {
         **{shape: lambda shape=shape: curve_power(shape) for shape in SHAPES},
-        "transient, where sampling is dense": lambda: curve_power("transient", (0, 1, 2, 3, 4, 8, 16, 32)),
+        "transient, where sampling is dense": lambda: curve_power(
+            "transient", (0, 1, 2, 3, 4, 8, 16, 32)
+        ),
     },
 }
 

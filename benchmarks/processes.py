@@ -82,7 +82,9 @@ before = megabytes("VmRSS")
 timed("db.tl.rvm_test(adata, 'group')")
 print(megabytes("VmHWM") - before, (adata.X.data.nbytes + adata.X.indices.nbytes) / 1e6)
 """)
-        print(f"| 100,000 cells in memory | {time:.2f} | {extra:.0f} MB beside a matrix of {matrix:,.0f} MB |")
+        print(
+            f"| 100,000 cells in memory | {time:.2f} | {extra:.0f} MB beside a matrix of {matrix:,.0f} MB |"
+        )
 
         for n_cells in (100_000, 1_000_000):
             write_atlas(path, n_cells, 20_000, 520, 2)
@@ -93,7 +95,9 @@ db.tl.rvm_test(adata, "group")
 timed("db.tl.rvm_test(adata, 'group')")
 print(megabytes("VmHWM"))
 """)
-            print(f"| {n_cells:,} cells, backed, 520 non-zeros each | {time:.2f} | {peak:,.0f} MB at peak |")
+            print(
+                f"| {n_cells:,} cells, backed, 520 non-zeros each | {time:.2f} | {peak:,.0f} MB at peak |"
+            )
 
         for n_groups, n_genes in ((2001, 8000), (5001, 10_000)):
             write_atlas(path, 100_000, n_genes, 1000, n_groups)

@@ -44,7 +44,9 @@ def rows(data, peer_name, peer, **calls):
     theirs = seconds(peer) if callable(peer) else peer
     for name, call in calls.items():
         ours = seconds(call)
-        print(f"| {data} | `{name}` | {ms(ours)} | {peer_name} | {ms(theirs)} | {theirs / ours:.2f} |")
+        print(
+            f"| {data} | `{name}` | {ms(ours)} | {peer_name} | {ms(theirs)} | {theirs / ours:.2f} |"
+        )
 
 
 def ms(time):
@@ -88,14 +90,26 @@ def sparse():
     name, two = f"CSR, {logged.X.nnz / 1e6:.0f} million non-zeros", seconds(t_test(logged, "of2"))
     curves = {"area_between_curves": partial(area, logged, "of2", x="x")}
     rows(f"{name}, 2 groups", "scanpy's t-test", two, **both_tests(logged, "of2"), **curves)
-    rows("CSR, 2 groups", "reading its arrays", lambda: (logged.X.data.max(), logged.X.indices.max()), rvm_test=partial(rvm, logged, "of2"))
+    rows(
+        "CSR, 2 groups",
+        "reading its arrays",
+        lambda: (logged.X.data.max(), logged.X.indices.max()),
+        rvm_test=partial(rvm, logged, "of2"),
+    )
     adjusted = partial(rvm, logged, "of2", covariates=["donor", "x"])
-    rows("CSR, 2 groups, a batch and a slope", "scanpy's t-test, unadjusted", two, rvm_test=adjusted)
+    rows(
+        "CSR, 2 groups, a batch and a slope", "scanpy's t-test, unadjusted", two, rvm_test=adjusted
+    )
     split = partial(rvm, logged, "of2", split_by="of20")
     rows("CSR, 2 groups in each of 20 levels", "scanpy's t-test, unsplit", two, rvm_test=split)
     for count in (20, 200):
         tests = both_tests(logged, f"of{count}", reference="rest")
-        rows(f"CSR, {count} groups against the rest", "scanpy's t-test", t_test(logged, f"of{count}"), **tests)
+        rows(
+            f"CSR, {count} groups against the rest",
+            "scanpy's t-test",
+            t_test(logged, f"of{count}"),
+            **tests,
+        )
     csc = ad.AnnData(logged.X.tocsc(), obs=logged.obs)
     rows("CSC, 2 groups", "scanpy's t-test", t_test(csc, "of2"), **both_tests(csc, "of2"))
     tests = both_tests(csc, "of20", reference="rest")
@@ -112,7 +126,12 @@ def sparse():
         t_test(scratch, "of2")()
 
     peer = seconds(normalise_and_test) - seconds(partial(np.copyto, scratch.X.data, counts.X.data))
-    rows("CSR counts, 2 groups", "scanpy's normalize_total, log1p, t-test", peer, **both_tests(counts, "of2"))
+    rows(
+        "CSR counts, 2 groups",
+        "scanpy's normalize_total, log1p, t-test",
+        peer,
+        **both_tests(counts, "of2"),
+    )
 
     def pseudobulk():
         summed = sc.get.aggregate(counts, "donor", "sum").layers["sum"]
@@ -120,26 +139,49 @@ def sparse():
 
     tests = both_tests(counts, "treated", sample_key="donor")
     curves = {"area_between_curves": partial(area, counts, "treated", x="x", sample_key="donor")}
-    rows("CSR counts, 40 donors", "scanpy's aggregate, pylimma's voom", pseudobulk, **tests, **curves)
+    rows(
+        "CSR counts, 40 donors", "scanpy's aggregate, pylimma's voom", pseudobulk, **tests, **curves
+    )
 
 
 def files():
     counts, logged = atlas()
     dense = make(logged.X[:10_000].toarray(), of2=logged.obs["of2"].array[:10_000])
-    cases = {"CSR": logged, "CSR counts": counts, "CSC": ad.AnnData(logged.X.tocsc(), obs=logged.obs)}
+    cases = {
+        "CSR": logged,
+        "CSR counts": counts,
+        "CSC": ad.AnnData(logged.X.tocsc(), obs=logged.obs),
+    }
     with tempfile.TemporaryDirectory() as folder:
         for name, adata in (cases | {"dense, 10,000 cells": dense}).items():
             ad.AnnData(adata.X, obs=adata.obs).write_h5ad(path := Path(folder) / "data.h5ad")
             backed = ad.read_h5ad(path, backed="r")
             peer = min(seconds(partial(read_chunks, backed.X, count)) for count in (16, 64))
-            rows(f"backed h5ad, {name}", "reading its chunks", peer, rvm_test=partial(rvm, backed, "of2"))
+            rows(
+                f"backed h5ad, {name}",
+                "reading its chunks",
+                peer,
+                rvm_test=partial(rvm, backed, "of2"),
+            )
             backed.file.close()
         ad.AnnData(logged.X, obs=logged.obs).write_zarr(path := Path(folder) / "data.zarr")
         lazy = ad.experimental.read_lazy(path)
-        peer = lazy.X.map_blocks(lambda _: np.zeros((1, 1)), chunks=(1, 1), meta=np.empty((0, 0))).compute
-        rows("`read_lazy` of zarr, CSR", "reading its chunks", peer, rvm_test=partial(rvm, lazy, "of2"))
+        peer = lazy.X.map_blocks(
+            lambda _: np.zeros((1, 1)), chunks=(1, 1), meta=np.empty((0, 0))
+        ).compute
+        rows(
+            "`read_lazy` of zarr, CSR",
+            "reading its chunks",
+            peer,
+            rvm_test=partial(rvm, lazy, "of2"),
+        )
     chunked = ad.AnnData(da.from_array(dense.X, chunks=(1000, 5000), name=False), obs=dense.obs)
-    rows("dask, dense, 10,000 cells", "dask's variance", chunked.X.var(axis=0).compute, rvm_test=partial(rvm, chunked, "of2"))
+    rows(
+        "dask, dense, 10,000 cells",
+        "dask's variance",
+        chunked.X.var(axis=0).compute,
+        rvm_test=partial(rvm, chunked, "of2"),
+    )
 
 
 def read_chunks(matrix, count):
@@ -152,7 +194,9 @@ def read_chunks(matrix, count):
 def dense():
     rng = np.random.default_rng(0)
     for n_obs in (12, 200, 2000):
-        adata = make((8 + noise(rng, n_obs, 20_000)).astype(np.float32), group=random_labels(rng, n_obs, 2))
+        adata = make(
+            (8 + noise(rng, n_obs, 20_000)).astype(np.float32), group=random_labels(rng, n_obs, 2)
+        )
         design = np.c_[np.ones(n_obs), adata.obs["group"].cat.codes]
         peers = {
             "pylimma": seconds(partial(limma, adata.X.T, design)),
@@ -170,25 +214,42 @@ def designs():
     formulas = {"design": "~ group * C(x)", "reduced": "~ C(x)"}
 
     def all_tools(adata):
-        return both_tests(adata, "group", **formulas) | {"area_between_curves": partial(area, adata, "group", x="x")}
+        return both_tests(adata, "group", **formulas) | {
+            "area_between_curves": partial(area, adata, "group", x="x")
+        }
 
     peer = seconds(partial(limma, adata.X.T, design, gaps))
     rows("36 samples, 2 groups at 6 times", "pylimma's F-test", peer, **all_tools(adata))
     robust = partial(rvm, adata, "group", **formulas, trend=True, robust=True)
     fit = pylimma.contrasts_fit(pylimma.lm_fit(adata.X.T, design), gaps)
-    peer = lambda: (pylimma.lm_fit(adata.X.T, design), pylimma.e_bayes(fit, trend=True, robust=True))  # noqa: E731
+    peer = lambda: (
+        pylimma.lm_fit(adata.X.T, design),
+        pylimma.e_bayes(fit, trend=True, robust=True),
+    )
     rows("the same, `trend` and `robust`", "pylimma", peer, rvm_test=robust)
     subjects = followed(rng, 20_000, "offsets", (3, 3))
     blocks = np.c_[design[:, 1:6], design[:, 7:], np.repeat(np.eye(6), 6, axis=0)]
     calls = {
-        "rvm_test": partial(rvm, subjects, "group", sample_key="subject", design="~ group * C(x)", reduced="~ group + C(x)"),
+        "rvm_test": partial(
+            rvm,
+            subjects,
+            "group",
+            sample_key="subject",
+            design="~ group * C(x)",
+            reduced="~ group + C(x)",
+        ),
         "area_between_curves": partial(area, subjects, "group", x="x", sample_key="subject"),
     }
     peer = partial(limma, subjects.X.T, blocks, np.r_[-np.eye(5), np.eye(5), np.zeros((6, 5))])
     rows("the same, subjects followed", "pylimma with blocks", peer, **calls)
 
     adata.X[rng.random(adata.shape) < 0.1] = np.nan
-    rows("the same, 10% missing", "pylimma", partial(limma, adata.X.T, design, gaps), **all_tools(adata))
+    rows(
+        "the same, 10% missing",
+        "pylimma",
+        partial(limma, adata.X.T, design, gaps),
+        **all_tools(adata),
+    )
     adata.X = bulk_counts(rng, 18, n_genes=20_000).X
     peer = seconds(partial(limma_voom, adata.X.T, design, gaps))
     rows("the same, counts", "pylimma's voom", peer, **all_tools(adata))
@@ -202,13 +263,28 @@ def output():
     t_test(adata, "of20")()
     calls = {
         "get.results": partial(db.get.results, adata, "markers"),
-        "tl.to_rank_genes_groups": partial(db.tl.to_rank_genes_groups, adata, "markers", key_added="exported"),
+        "tl.to_rank_genes_groups": partial(
+            db.tl.to_rank_genes_groups, adata, "markers", key_added="exported"
+        ),
     }
-    rows("20 groups", "scanpy's rank_genes_groups_df", partial(sc.get.rank_genes_groups_df, adata, None), **calls)
+    rows(
+        "20 groups",
+        "scanpy's rank_genes_groups_df",
+        partial(sc.get.rank_genes_groups_df, adata, None),
+        **calls,
+    )
     for call in (*both_tests(adata, "of2").values(), partial(area, adata, "of2", x="x")):
         call()
-    calls = {f"get.{table.__name__}": partial(table, adata) for table in (db.get.curves, db.get.intervals)}
-    rows("all genes", "the same table of scanpy's", partial(sc.get.rank_genes_groups_df, adata, None), **calls)
+    calls = {
+        f"get.{table.__name__}": partial(table, adata)
+        for table in (db.get.curves, db.get.intervals)
+    }
+    rows(
+        "all genes",
+        "the same table of scanpy's",
+        partial(sc.get.rank_genes_groups_df, adata, None),
+        **calls,
+    )
 
     def rendered(plot, *arguments, **options):
         plot(adata, *arguments, show=False, **options)
@@ -220,7 +296,9 @@ def output():
         f"pl.{name}": partial(rendered, getattr(db.pl, name), *["rvm"] * (name == "volcano"))
         for name in db.pl.__all__
     }
-    peer = partial(rendered, sc.pl.violin, list(adata.var_names[:6]), groupby="of2", stripplot=False)
+    peer = partial(
+        rendered, sc.pl.violin, list(adata.var_names[:6]), groupby="of2", stripplot=False
+    )
     rows("100,000 cells, to PNG", "scanpy's violin of 6 genes", peer, **calls)
 
 
@@ -230,7 +308,9 @@ def main(sections):
     db.settings.progress = False
     for section in (sparse, files, dense, designs, output):
         if not sections or section.__name__ in sections:
-            print(f"\n| {section.__name__} | call | ms | beside | ms | times as fast |\n|{' --- |' * 6}")
+            print(
+                f"\n| {section.__name__} | call | ms | beside | ms | times as fast |\n|{' --- |' * 6}"
+            )
             section()
     atlas.cache_clear()
     for name, section in (("first", first_calls), ("memory", memory)):

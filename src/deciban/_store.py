@@ -112,7 +112,7 @@ def write(adata: AnnData, key: str, result: Result) -> None:
 
 def obs_digest(adata: AnnData) -> str:
     """Changes when observations are dropped or reordered, which outdates what is stored for each."""
-    names = adata.obs_names[:: -(-adata.n_obs // 1000)]
+    names = adata.obs_names[:: adata.n_obs // 1000 + 1]
     return hashlib.sha256(
         "\n".join([str(adata.n_obs), *map(str, names.tolist())]).encode()
     ).hexdigest()[:16]
@@ -184,7 +184,9 @@ def _strongest(result: Result, statistics: dict[str, Floats]) -> dict[str, Any]:
     tried = len(scores) - np.isnan(scores).sum(axis=0, dtype=np.int32)
 
     rows = np.maximum(best, 0)
-    own, level = (row * len(genes) + genes for row in (rows, np.asarray(comparisons["level"])[rows]))
+    own, level = (
+        row * len(genes) + genes for row in (rows, np.asarray(comparisons["level"])[rows])
+    )
     columns: dict[str, Any] = {
         name: values.take(own if len(values) == len(scores) else level)
         for name, values in statistics.items()
@@ -211,7 +213,7 @@ def _saveable(value: Any) -> Any:
     array = np.array(value)
     if not array.ndim:
         return _saveable(array.item()) if array.dtype != object else str(value)
-    return array.astype(object) if array.dtype.kind == "U" else array
+    return np.array(value, dtype=object) if array.dtype.kind == "U" else array
 
 
 class Stored:

@@ -82,7 +82,7 @@ def observe(study: Study, model: Model, reading: Reading, order: int) -> Data:
         values, offset = model.changes @ values, np.zeros(len(offset))
     if isinstance(model, GroupModel) and model.sample_means is not None:
         values, weights = _sample_means(model.sample_means, values, weights)
-    flags = mostly_zero(values + offset) if flags is None else flags
+    flags = mostly_zero(values, offset) if flags is None else flags
     observed = _in_memory(values, offset, flags, model.strata, model.features, order)
     return Data(replace(observed, weights=weights), kind, factors)
 

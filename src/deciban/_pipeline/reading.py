@@ -126,7 +126,9 @@ def _pass(study: Study, models: list[Model], kinds: list[Normalisation], order: 
             features[rows, : own_features.shape[1]] = own_features
 
     if "none" not in kinds:
-        unpooled = (kind == "cells" and m.cohort.unit is None for m, kind in zip(models, kinds, strict=True))
+        unpooled = (
+            kind == "cells" and m.cohort.unit is None for m, kind in zip(models, kinds, strict=True)
+        )
         order = 2 if any(unpooled) else 1
     plan = Plan(
         stratum=stratum,

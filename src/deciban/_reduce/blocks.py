@@ -92,7 +92,9 @@ def _dense(block: Any, plan: Plan, scale: Floats, features: Floats, tile: Tile) 
         first, rows, scale, features = 0, np.arange(len(rows)), scale[rows], features[rows]
     # Counting in the matrix's own width packs more genes into each instruction.
     zeros, ties = np.zeros((2, *sums.zeros.shape), dtype=np.int32)
-    lowest = block[rows[tile.bounds[np.searchsorted(level, np.unique(level))]], first : first + len(columns)]
+    lowest = block[
+        rows[tile.bounds[np.searchsorted(level, np.unique(level))]], first : first + len(columns)
+    ]
     dense_sums(
         frozen(block), first, rows, tile.bounds, level, scale, centre, features, plan.order,
         sums.powers, zeros, lowest, ties,

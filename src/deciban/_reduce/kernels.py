@@ -225,7 +225,9 @@ def dense_sums(
                 factors = scale[a], scale[b], scale[c], scale[d]
                 _add_rows(four, factors, centre, order, powers, stratum, spare, floor)
             else:
-                _add_rows((matrix[a, genes],), (scale[a],), centre, order, powers, stratum, spare, floor)
+                _add_rows(
+                    (matrix[a, genes],), (scale[a],), centre, order, powers, stratum, spare, floor
+                )
             for row in rows[i : i + (4 if end - i >= 4 else 1)]:
                 for feature in range(features.shape[1]):
                     product, values = powers[order + feature, stratum], matrix[row, genes]

@@ -1,6 +1,6 @@
 """Design matrices with named terms."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -54,13 +54,18 @@ class Columns:
     def refuse_confounding(self, basis: Basis, constraints: Floats, advice: str = "") -> None:
         if not basis.lost(constraints):
             return
-        null = basis.null * basis.norms[:, None]
-        tested = self.touched(constraints)
-        others = [
-            t for t in self.touched((constraints / basis.norms) @ null @ null.T) if t not in tested
-        ]
+        # Clear each term without which the hypothesis is still lost. The rest are to blame.
+        tested, terms, others = self.touched(constraints), np.array(self.terms, dtype=object), []
+        for term in (term for term in dict.fromkeys(self.terms) if term not in [*tested, "1"]):
+            involved = (basis.null * basis.norms[:, None])[terms == term]
+            _, lengths, directions = np.linalg.svd(involved)
+            without = replace(basis, null=basis.null @ directions[np.sum(lengths > 1e-7) :].T)
+            if without.lost(constraints):
+                basis = without
+            else:
+                others.append(term)
         others = others or tested[1:]
-        if not others or others == ["1"]:
+        if not others:
             raise UntestableError(
                 f"The design cannot estimate {listed(tested)}: it does not vary, or some combination "
                 "of levels has no observations. Test fewer terms, or drop those levels with mask_obs."

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from .._types import Bools, Floats, Ints
 from ..stats.area import interpolation
-from ..stats.design import Design, rows_by_code
+from ..stats.design import Design, rows_by_code, within_codes
 from ..stats.linear import LinearFit
 from .columns import combine
 from .knots import hat_functions
@@ -46,10 +45,10 @@ def covers(owner: Ints, x: Floats, baseline: float) -> Bools:
 
 def changes(owner: Ints, x: Floats, baseline: float) -> Any:
     """The sparse matrix that takes from each row its owner's value at the baseline."""
-    blocks, by_owner = [], rows_by_code(owner)
-    for rows in by_owner:
+
+    def less_baseline(rows: Ints) -> Floats:
         points, point, repeats = np.unique(x[rows], return_inverse=True, return_counts=True)
         weights, _ = interpolation(points, np.ones((len(points), 1), bool), np.array([baseline]))
-        blocks.append(sparse.csr_array(np.eye(len(rows)) - (weights[0, 0] / repeats)[point]))
-    back = np.argsort(np.concatenate(by_owner))
-    return sparse.csr_array(sparse.block_diag(blocks))[back][:, back]
+        return np.eye(len(rows)) - (weights[0, 0] / repeats)[point]
+
+    return within_codes(owner, less_baseline)

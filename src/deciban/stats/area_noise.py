@@ -100,10 +100,15 @@ class Repeated:
         known = (apply(curve.influence**2, seen) > 1e-12) | (curve.unscaled < 1e-12)
         return np.where(known, np.einsum("gks,gks->kg", scores, scores), np.nan)
 
-    def _of_gap(self, gap: Curve, widths: Floats, residuals: Floats, seen: Floats) -> dict[str, Floats]:
+    def _of_gap(
+        self, gap: Curve, widths: Floats, residuals: Floats, seen: Floats
+    ) -> dict[str, Floats]:
         # Covariances of the gaps: as estimated, if the noise were independent, and the part of
         # that which shows in the residuals.
-        scores, visible = self._clusters.scores(gap.influence, residuals), gap.influence * seen.T[:, None]
+        scores, visible = (
+            self._clusters.scores(gap.influence, residuals),
+            gap.influence * seen.T[:, None],
+        )
         estimated, plain, shown = (x @ x.mT for x in (scores, gap.influence, visible))
         (sd, coherence), (error, least) = noise_of(estimated, widths), noise_of(plain, widths)
         shape = knot_widths(widths) * gap.mean
@@ -156,7 +161,7 @@ def _moderated(
     It may raise a variance but not lower it: large differences between samples are a property
     of some genes, not bad luck.
     """
-    ss = without_rounding(own * df, moments)
+    ss, df = without_rounding(own * df, moments), np.broadcast_to(df, own.shape)
     tiled = None if trend is None else np.tile(trend, len(own))
     prior = fit_prior((ss / df).ravel(), np.nan_to_num(df).ravel(), trend=tiled)
     moderated = prior.moderate(ss.ravel(), df.ravel()).reshape(own.shape)

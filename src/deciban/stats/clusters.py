@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .._types import Floats, Ints
-from .design import Design, members
+from .design import Design, members, within_codes
 from .linear import LinearFit, times
 
 _BLIND = 1e-8  # a row this close to a leverage of 1 has no residual
@@ -22,17 +22,13 @@ class Clusters:
     @cached_property
     def _inflation(self) -> sparse.csr_array:
         """Undoes, sample by sample, the shrinking of residuals by the fit (CR2)."""
-        blocks, order = [], self.in_sample.indices
-        for rows in np.split(order, self.in_sample.indptr[1:-1]):
+
+        def inverse_root(rows: Ints) -> Floats:
             values, vectors = np.linalg.eigh(np.eye(len(rows)) - self._q[rows] @ self._q[rows].T)
-            blocks.append(
-                (vectors / np.sqrt(np.where(values > _BLIND, values, np.inf))) @ vectors.T
-            )
-        back = np.argsort(order)
-        inflation = sparse.csr_array(sparse.block_diag(blocks))[back][:, back]
-        inflation.data *= np.abs(inflation.data) > 1e-13
-        inflation.eliminate_zeros()
-        return inflation
+            block = (vectors / np.sqrt(np.where(values > _BLIND, values, np.inf))) @ vectors.T
+            return block * (np.abs(block) > 1e-13)
+
+        return within_codes(self._sample, inverse_root)
 
     def residuals(self, fit: LinearFit) -> Floats:
         """Rows by genes, at full size."""
@@ -53,7 +49,10 @@ class Clusters:
             return times(influence * residuals.T[:, None], self.in_sample.T)
         (own,) = influence
         estimate, row = np.nonzero(np.abs(own) > 1e-14 * np.abs(own).max())
-        place, shape = (estimate * self.count + self._sample[row], row), (len(own) * self.count, len(residuals))
+        place, shape = (
+            (estimate * self.count + self._sample[row], row),
+            (len(own) * self.count, len(residuals)),
+        )
         by_sample = sparse.csr_array((own[estimate, row], place), shape) @ residuals
         return np.ascontiguousarray(by_sample.T).reshape(-1, len(own), self.count)
 

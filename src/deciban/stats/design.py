@@ -5,6 +5,7 @@ A stratum's mean and its slopes along orthonormal features say all that it can a
 coefficients. So least squares on those few rows is least squares on all observations.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -30,6 +31,15 @@ def sorted_by(codes: Ints) -> Ints:
 
 def rows_by_code(codes: Ints) -> list[Ints]:
     return np.split(sorted_by(codes), np.cumsum(np.bincount(codes))[:-1])
+
+
+def within_codes(codes: Ints, block: Callable[[Ints], Floats]) -> Any:
+    """The sparse square matrix that acts on the rows of each code by `block(rows)`."""
+    by_code = rows_by_code(codes)
+    back = np.argsort(np.concatenate(by_code))
+    return sparse.block_diag([sparse.csr_array(block(rows)) for rows in by_code], "csr")[back][
+        :, back
+    ]
 
 
 def firsts(codes: Ints) -> Ints:

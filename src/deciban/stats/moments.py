@@ -13,7 +13,7 @@ import numpy as np
 
 from .._types import Bools, Floats, Ints
 
-ROUNDING = 1e-13  # a standard deviation below this share of the values is rounding noise
+ROUNDING = 5e-15  # a standard deviation below this share of the values is rounding noise
 
 
 def of_genes(array: Floats, genes: slice | Ints | Bools) -> Floats:
@@ -21,11 +21,12 @@ def of_genes(array: Floats, genes: slice | Ints | Bools) -> Floats:
     return array if array.shape[-1] == 1 else array[..., genes]
 
 
-def mostly_zero(values: Floats) -> Bools:
-    """The columns with over half of their values at zero, or tied at their minimum."""
+def mostly_zero(values: Floats, offset: Floats | float = 0) -> Bools:
+    """The columns of `values + offset` with over half at zero, or tied at their minimum."""
     lowest, half = np.fmin.reduce(values), np.sum(~np.isnan(values), axis=0) / 2
-    tied = values <= lowest + ROUNDING * np.abs(lowest)  # means of equal values differ by rounding
-    return np.maximum(tied.sum(axis=0), (values == 0).sum(axis=0)) > half
+    slack = 1e-11 * (np.fmax.reduce(values) - lowest)  # means of equal values differ by rounding
+    tied, zero = values <= lowest + slack, np.abs(values + offset) <= slack
+    return np.maximum(tied.sum(axis=0), zero.sum(axis=0)) > half
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,150 @@
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import TOOLS, assert_same, each_tool, run, study
+from scipy import sparse
+from simulate import make
+
+import deciban as db
+
+
+@each_tool
+@pytest.mark.parametrize("name", ["site", "subject", "dose"])
+def test_a_confounded_covariate_is_named(key, name):
+    adata = study(n_groups=3)
+    adata.obs["site"], adata.obs["dose"] = adata.obs["group"] == "c", np.repeat([0.0, 1.5, 7], 12)
+    with pytest.raises(ValueError, match=f"'group' is confounded with '{name}', so"):
+        run(key, adata, covariates=["batch", "age", name])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"design": "~ site + group"},
+        {"design": "~ site + group * C(x)"},
+        {"design": "~ site + group", "reduced": "~ site"},
+        {"design": "~ site + group", "contrast": "group[T.b]"},
+    ],
+)
+def test_a_confounded_term_is_named(options):
+    adata = study()
+    adata.obs["site"] = adata.obs["group"].str.upper()
+    with pytest.raises(ValueError, match="'group' is confounded with 'site'"):
+        run("rvm", adata, **options)
+
+
+@each_tool
+def test_redundant_covariates_are_harmless(key):
+    adata = study()
+    adata.obs["lane"], adata.obs["lab"], adata.obs["year"] = adata.obs["batch"] + "1", "same", 2020
+    found = run(key, adata, covariates=["batch", "lane", "lab", "year", "batch"])
+    assert_same(found, run(key, adata, covariates="batch"))
+
+
+@each_tool
+@pytest.mark.parametrize(
+    ("argument", "name"),
+    [("covariates", "batch"), ("covariates", "age"), ("sample_key", "subject")],
+)
+def test_missing_covariates_and_samples_are_left_out(key, argument, name, caplog):
+    adata = study(replicates=4)
+    adata.obs.loc[["o0", "o31"], name] = np.nan
+    assert_same(
+        run(key, adata, **{argument: name}), run(key, adata[1:-1].copy(), **{argument: name})
+    )
+    assert "left out 2 observations without" in caplog.text
+
+
+def test_numeric_covariates_as_people_hold_them():
+    adata = study()
+    expected, age = run("rvm", adata, covariates="age"), adata.obs["age"]
+    for held in (
+        age.astype(object),
+        age.astype("Float64"),
+        pd.Timestamp("2020") + pd.to_timedelta(age, "D"),
+    ):
+        adata.obs["age"] = held
+        assert_same(run("rvm", adata, covariates="age"), expected)
+    adata.obs["age"] = age.round().astype(str)
+    with pytest.raises(ValueError, match="holds numbers as labels.*to_numeric"):
+        run("rvm", adata, covariates="age")
+
+
+def test_without_replicates_only_areas_are_computed():
+    adata = study(replicates=1)
+    for tool in (db.tl.rvm_test, db.tl.bayes_factors):
+        for options in (
+            {"design": "~ group * C(x)"},
+            {"sample_key": "subject"},
+            {"mask_obs": adata.obs["x"] == 0},
+        ):
+            with pytest.raises(ValueError, match="Replicates are needed"):
+                tool(adata, "group", **options)
+    for options in ({}, {"sample_key": "subject"}):
+        with pytest.warns(UserWarning, match="Without replicates") as caught:
+            run("area", adata, **options)
+        table = db.get.results(adata, "area")
+        assert len(caught) == 1
+        assert table["total"].is_monotonic_decreasing
+        assert table["pvalue"].isna().all()
+        assert db.get.intervals(adata).empty
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"design": "~ group +"}, "not a valid formula"),
+        ({"design": "y ~ group"}, "left-hand side"),
+        ({"design": "~ group + (1 | subject)"}, "not a valid formula"),
+        ({"design": "~ group + bach"}, "Did you mean 'batch'"),
+        ({"design": "~ batch"}, "nothing to test"),
+        ({"design": "~ group", "reduced": "~ batch"}, "not nested"),
+        ({"design": "~ group + batch", "reduced": "~ batch + group"}, "same model"),
+        ({"design": "~ group", "reduced": "~ 1", "contrast": "group[T.b]"}, "only one"),
+        ({"design": "~ group + log(x)"}, "infinite"),
+        ({"contrast": "b - a"}, r"coefficients are 'Intercept', 'group\[T.b\]'"),
+        ({"contrast": [1, 2, 3]}, "coefficients are"),
+        ({"design": "~ group * C(x)", "min_effect": 1}, "several degrees of freedom"),
+        ({"design": "~ group * C(x)", "reference": "rest"}, "tests something else"),
+        ({"prior": (3, 3), "trend": True}, "it is given"),
+        ({"weights": "group"}, "must hold numbers"),
+    ],
+)
+def test_impossible_designs_say_why(options, message):
+    with pytest.raises(ValueError, match=message):
+        run("rvm", study(), **options)
+
+
+@pytest.mark.parametrize(
+    ("key", "n_genes", "options", "message"),
+    [
+        *[
+            (key, 20_000, {"groupby": "barcode"}, "have one observation, as barcodes")
+            for key in TOOLS
+        ],
+        *[
+            (key, 60_000, {"groupby": "of5000", "reference": "rest"}, "comparisons times genes")
+            for key in TOOLS
+        ],
+        *[(key, 100, {"covariates": "of5000"}, "design columns") for key in TOOLS],
+        *[(key, 100, {"split_by": "barcode"}, "levels of split_by") for key in TOOLS],
+        ("rvm", 100, {"groupby": "of60000"}, "groups, and the limit is 50,000"),
+        ("rvm", 100, {"design": "~ group * C(barcode)"}, "design columns"),
+        ("rvm", 100, {"sample_key": "of5000"}, "design columns"),
+        ("rvm", 20_000, {"sample_key": "barcode"}, "sums, for 120,000 samples"),
+        ("area", 100, {"n_bins": 5000}, "segments, and the limit is 200"),
+        ("area", 100, {"groupby": "of5000"}, "design columns"),
+    ],
+)
+def test_input_past_a_limit_is_refused_before_anything_large(rng, key, n_genes, options, message):
+    cell = np.arange(120_000)
+    obs = {"barcode": cell, "of5000": pd.Categorical(cell % 5000), "of60000": cell // 2, "x": rng.random(120_000)}
+    adata = make(sparse.eye_array(120_000, n_genes, format="csr") / 2, group=cell >= 60_000, **obs)
+    tracemalloc.start()
+    with pytest.raises(ValueError, match=message):
+        run(key, adata, **options)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2e8

@@ -1,0 +1,169 @@
+import numpy as np
+import pylimma
+import pytest
+from helpers import assert_same, run, untested_genes_expected
+from numpy.testing import assert_allclose
+from scipy import sparse, stats
+from simulate import bulk_counts, donor_cells, labels, make, real
+
+import deciban as db
+from deciban.stats.counts import log_counts
+
+pytestmark = untested_genes_expected
+
+
+def test_fission_interaction_finds_the_known_genes():
+    adata = real("fission")
+    db.tl.rvm_test(adata, "strain", design="~ strain * C(minute)", reduced="~ strain + C(minute)")
+    top = db.get.results(adata, "rvm", gene_symbols="symbol")["gene"][:15]
+    assert {"atf21", "urg1", "urg2", "urg3"} <= set(top)
+
+
+def test_size_factors_resist_composition(rng):
+    truth = np.repeat([1, 2.5], 10) * rng.lognormal(0, 0.2, 20)
+    means = np.outer(truth, rng.lognormal(5, 1, 3000)) * rng.lognormal(0, 0.3, (20, 3000))
+    means[10:, :450] *= 8
+    found = db.stats.size_factors(rng.poisson(means), labels(10, 10))
+    assert_allclose(found, truth / stats.gmean(truth), rtol=0.03)
+    assert stats.gmean(found[10:] / truth[10:]) == pytest.approx(
+        stats.gmean(found[:10] / truth[:10]), 0.01
+    )
+
+
+def test_counts_of_samples_are_logged_over_the_stored_size_factors(rng):
+    adata = make(
+        rng.poisson(rng.lognormal(4, 1, 300) * rng.uniform(0.9, 1.1, (8, 1))), group=labels(4, 4)
+    )
+    found = run("rvm", adata)
+    entry = adata.uns["rvm"]
+    assert (entry["params"]["counts"], entry["params"]["trend"], entry["normalisation"]) == (
+        True,
+        True,
+        "samples",
+    )
+    adata.X = np.log2(1 + adata.X / entry["size_factors"][:, None])
+    assert_same(found, run("rvm", adata, trend=True))
+
+
+def test_the_log_of_shallow_libraries_is_unbiased(rng):
+    factors = np.repeat([0.1, 2 / 3, 3 / 2, 12], 4000)
+    means = log_counts(rng.poisson(np.outer(factors, [0.3, 2, 20])).astype(float), factors)
+    shallow, low, high, deep = means.reshape(4, 4000, 3).mean(axis=1)
+    assert_allclose([shallow, deep], [low, high], atol=0.06)
+
+
+def test_cells_are_tested_without_a_log(rng):
+    adata = donor_cells(rng, (60, 90), n_genes=300)
+    db.tl.rvm_test(adata, "group", prior=(0, np.inf))
+    totals = np.ravel(adata.X.sum(axis=1))
+    values = adata.X.toarray() / (totals / stats.gmean(totals))[:, None]
+    a, b = values[:60], values[60:]
+    assert adata.uns["rvm"]["normalisation"] == "cells"
+    assert_allclose(adata.var["rvm_statistic"], stats.ttest_ind(a, b).statistic ** 2)
+    half_count = (0.5 / 60 + 0.5 / 90) / 2
+    ratio = (b.mean(axis=0) + half_count) / (a.mean(axis=0) + half_count)
+    assert_allclose(adata.var["rvm_effect"], np.log2(ratio))
+
+
+@pytest.mark.parametrize("covariates", [None, "batch", "score"])
+def test_fold_changes_of_cells_are_covered_by_their_limits(rng, covariates):
+    folds, second = np.r_[np.tile([0.5, 1.5], 200), np.ones(600)], np.arange(600)[:, None] >= 400
+    counts = sparse.csr_array(rng.poisson(np.where(second, folds, 1) * np.full((600, 1), 0.7)))
+    adata = make(
+        counts, group=second[:, 0], batch=rng.choice(["p", "q"], 600), score=rng.random(600)
+    )
+    db.tl.rvm_test(adata, "group", covariates=covariates)
+    covered = (adata.var["rvm_effect_low"] < np.log2(folds)) & (
+        np.log2(folds) < adata.var["rvm_effect_high"]
+    )
+    assert 0.92 < covered.mean() < 0.98
+
+
+def test_counts_are_recognised_by_all_values_and_enough_genes(rng):
+    def recognised(values, **options):
+        adata = make(values, group=labels(20, 20))
+        db.tl.rvm_test(adata, "group", **options)
+        return adata.uns["rvm"]["params"]["counts"]
+
+    counts = rng.poisson(20, (40, 100)).astype(np.float32)
+    assert recognised(counts)
+    assert not recognised(counts[:, :99])
+    assert recognised(counts[:, :99], counts=True)
+    assert not recognised(counts, counts=False)
+    for last, expected in ((np.nan, True), (0.5, False), (-1, False)):
+        counts[-1, -1] = last
+        assert recognised(counts) == recognised(sparse.csr_array(counts)) == expected
+    with pytest.raises(ValueError, match="negative values"):
+        recognised(counts, counts=True)
+
+
+@pytest.mark.parametrize("n", [4, 40])
+def test_library_sizes_come_from_all_genes(rng, n):
+    adata = bulk_counts(rng, n, n_genes=300, typical=1)
+    everything = run("rvm", adata).set_index("gene")
+    found = run("rvm", adata, mask_var=np.arange(300) < 150).set_index("gene").dropna()
+    assert_allclose(found["effect"], everything["effect"][found.index], atol=1e-12)
+
+
+@pytest.mark.parametrize("n", [4, 40])
+def test_empty_libraries_are_left_out(rng, n, caplog):
+    adata = bulk_counts(rng, n, n_genes=300, typical=1)
+    adata.X[0] = 0
+    assert_same(run("rvm", adata), run("rvm", adata[1:].copy()))
+    assert "1 observation without any counts" in caplog.text
+
+
+@pytest.mark.parametrize("key", ["rvm", "bayes"])
+def test_sample_key_equals_pseudobulk_summed_separately(key):
+    adata = real("glioblastoma_panobinostat")
+    summed = (
+        adata.to_df().groupby([adata.obs["patient"], adata.obs["condition"]], observed=True).sum()
+    )
+    bulk = make(summed.to_numpy(), **summed.index.to_frame().reset_index(drop=True).to_dict("list"))
+    bulk.var_names = adata.var_names
+    found = run(key, adata, "condition", sample_key="patient")
+    assert_same(found, run(key, bulk, "condition", covariates="patient"))
+    assert adata.n_obs == 5000
+    assert list(adata.uns[key]["samples"]["n_cells"]) == [500] * 10
+
+
+def test_samples_of_very_few_cells_do_not_distort(rng, caplog):
+    adata = donor_cells(rng, (2, *[120] * 7), n_genes=300)
+    found = run("rvm", adata, sample_key="donor")
+    assert "1 sample of fewer than 10 cells" in caplog.text
+    assert_same(found, run("rvm", adata[2:].copy(), sample_key="donor"))
+
+
+def test_voom_agrees_with_limma(rng):
+    adata = bulk_counts(rng, 5, n_genes=1500, fold=3, both_ways=True, typical=200)
+    adata = adata[:, adata.X.any(axis=0)].copy()
+    db.tl.rvm_test(adata, "group", weights="voom")
+    design, sizes = (
+        np.c_[np.ones(10), adata.obs["group"] == "b"],
+        1e7 * adata.uns["rvm"]["size_factors"],
+    )
+    voom = pylimma.voom(adata.X.T, design, lib_size=sizes)
+    fit = pylimma.e_bayes(pylimma.lm_fit(voom["E"], design, weights=voom["weights"]))
+    # The trend is a spline here and a lowess there, so the weights differ a little.
+    assert np.quantile(np.abs(adata.var["rvm_effect"] - fit["coefficients"][:, 1]), 0.9) < 0.02
+    assert (
+        np.median(np.abs(np.sqrt(adata.var["rvm_statistic"]) / np.abs(fit["t"][:, 1]) - 1)) < 0.03
+    )
+
+
+def test_voom_is_refused_for_cells_and_for_logs(rng):
+    adata = donor_cells(rng, n_genes=200)
+    with pytest.raises(ValueError, match="Pass sample_key"):
+        db.tl.rvm_test(adata, "group", weights="voom")
+    db.tl.rvm_test(adata, "group", weights="voom", sample_key="donor")
+    adata.X = adata.X.log1p()
+    with pytest.raises(ValueError, match="needs raw counts"):
+        db.tl.rvm_test(adata, "group", weights="voom")
+
+
+def test_depth_is_no_evidence_of_a_change_in_variance(rng):
+    even, uneven = (
+        run("bayes", bulk_counts(rng, 10, n_genes=300, depth=depth)) for depth in (1, 4)
+    )
+    assert even["decibans_variance"].notna().all()
+    assert uneven["decibans_variance"].isna().all()

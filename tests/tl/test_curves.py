@@ -1,0 +1,217 @@
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import assert_same, run, study, untested_genes_expected
+from numpy.testing import assert_allclose
+from simulate import course, donor_cells, labels, make, noise, real
+
+import deciban as db
+
+unequal_ranges_expected = pytest.mark.filterwarnings("ignore:Curves are compared on the range")
+
+
+def integrals(adata, gene, own, other):
+    """The total and signed area between two sets of observations, on a fine grid."""
+    y = pd.Series(adata.X[:, gene], adata.obs["x"].to_numpy())
+    first, second = (y[np.asarray(rows)].dropna().groupby(level=0).mean() for rows in (own, other))
+    x = np.linspace(
+        max(first.index[0], second.index[0]), min(first.index[-1], second.index[-1]), 100_001
+    )
+    gap = np.interp(x, first.index, first) - np.interp(x, second.index, second)
+    return np.trapezoid(abs(gap), x), np.trapezoid(gap, x)
+
+
+@unequal_ranges_expected
+@pytest.mark.parametrize("reference", [None, "c", "rest"])
+def test_areas_are_integrals_with_unequal_grids_and_holes(rng, reference):
+    adata = study(n_groups=3)[1:].copy()
+    group = adata.obs["group"]
+    adata.obs.loc[group == "b", "x"] = adata.obs["x"] * 1.1 + 1
+    adata.X[rng.random(adata.shape) < np.linspace(0.25, -0.1, 80)] = np.nan
+    adata.X[(group == "a") & (adata.obs["x"] == 2), 0] = adata.X[
+        (group == "c") & (adata.obs["x"] == 24), 1
+    ] = np.nan
+    table = run("area", adata, reference=reference)
+    assert table["group"].nunique() == 2 + (reference == "rest")
+    for row in table[table["gene"].isin(["g0", "g1", "g2", "g3", "g79"])].itertuples():
+        other = group != row.group if reference == "rest" else group == (reference or "a")
+        assert_allclose(
+            [row.total, row.signed],
+            integrals(adata, int(row.gene[1:]), group == row.group, other),
+            atol=1e-6,
+        )
+    assert table["pvalue"].notna().all()
+
+
+@pytest.mark.parametrize("sample_key", [None, "subject"])
+def test_curves_are_the_means_with_their_standard_errors(sample_key):
+    adata = study()[1:].copy()
+    adata.X[4, 3] = np.nan
+    run("area", adata, sample_key=sample_key)
+    for gene in ("g2", "g3"):
+        expected = (
+            adata.to_df()[gene]
+            .groupby([adata.obs["group"], adata.obs["x"]])
+            .agg(["mean", "sem", "count"])
+        )
+        found = db.get.curves(adata, gene)
+        assert list(found.columns) == ["gene", "group", "x", "mean", "se", "n"]
+        assert_allclose(found[["mean", "se", "n"]], expected)
+
+
+def test_covariates_are_adjusted_for():
+    adata = study()[1:].copy()
+    before = run("area", adata, covariates=["batch", "age"])
+    adata.X += np.outer(adata.obs["batch"] == "q", np.arange(80)) + adata.obs[["age"]].to_numpy()
+    assert_same(run("area", adata, covariates=["batch", "age"]), before)
+
+
+@unequal_ranges_expected
+def test_continuous_curves_are_least_squares_splines(rng):
+    x = np.r_[rng.beta(1, 2, 200), rng.beta(2, 1, 300)]
+    adata = make(noise(rng, 500, 60) + np.sin(5 * x)[:, None], group=labels(200, 300), x=x)
+    adata.X[::9, 1] = np.nan
+    run("area", adata, n_bins=6)
+    for (gene, group), curve in db.get.curves(adata, ["g0", "g1"]).groupby(["gene", "group"]):
+        y, knots = adata.to_df()[gene].to_numpy(), curve["x"].to_numpy()
+        rows = (adata.obs["group"] == group) & (x >= knots[0]) & (x <= knots[-1]) & ~np.isnan(y)
+        hats = np.transpose([np.interp(x[rows], knots, unit) for unit in np.eye(7)])
+        assert_allclose(curve["mean"], np.linalg.lstsq(hats, y[rows])[0], atol=1e-10)
+        assert curve["n"].min() > 0
+    assert_allclose(adata.uns["area"]["x_range"], [x[200:].min(), x[:200].max()])
+
+
+def test_each_sample_gets_a_curve_of_its_own(rng):
+    donor = np.repeat(np.arange(6), [60, 400, 90, 70, 80, 300])
+    x = np.r_[0, rng.random(998), 1]
+    x[[459, 600]] = 1, 0
+    values = rng.normal(0, 1e-3, (1000, 60)) + (donor * (1 + x))[:, None]
+    adata = make(values, group=donor > 2, donor=donor, x=x)
+    run("area", adata, sample_key="donor", n_bins=2)
+    curves = db.get.curves(adata, "g0")
+    assert_allclose(curves["mean"], np.repeat([1, 4], 3) * (1 + curves["x"]), atol=1e-3)
+    assert (curves["n"] == 3).all()
+
+
+def test_subjects_with_irregular_visits_are_repeated_measures(rng):
+    subject = np.repeat(np.arange(24), 6)
+    values = noise(rng, 144, 3000) + 3 * noise(rng, 24, 3000)[subject]
+    adata = make(values, group=subject % 2, subject=subject, x=rng.random(144))
+    assert 0.02 < (run("area", adata, sample_key="subject")["pvalue"] < 0.05).mean() < 0.085
+
+
+def test_subjects_seen_in_both_groups_are_paired(rng):
+    adata = course(rng, 3000, (5, 5))
+    adata.obs["subject"] = adata.obs["subject"].str[1]
+    adata.X += 5 * noise(rng, 5, 3000)[adata.obs["subject"].astype(int)]
+    adata.X[30:, :300] += 1
+    run("area", adata, sample_key="subject")
+    assert 0.02 < (adata.var["area_pvalue"][300:] < 0.05).mean() < 0.085
+    assert (adata.var["area_padj"][:300] < 0.05).mean() > 0.9
+
+
+def test_baseline_is_taken_within_each_sample():
+    adata = study()[np.arange(24) != 7].copy()
+    before = run("area", adata, sample_key="subject", baseline=0)
+    assert (db.get.curves(adata).query("x == 0")["mean"].abs() < 1e-12).all()
+    adata.X += 100 * pd.factorize(adata.obs["subject"])[0][:, None]
+    assert_same(run("area", adata, sample_key="subject", baseline=0), before)
+
+
+@pytest.mark.parametrize("baseline", [2, 6])
+def test_baseline_is_otherwise_taken_within_each_group(baseline):
+    adata = study()
+    run("area", adata)
+    plain = db.get.curves(adata, "g0")
+    run("area", adata, baseline=baseline)
+    for group, curve in db.get.curves(adata, "g0").groupby("group"):
+        own = plain[plain["group"] == group]
+        assert_allclose(
+            curve["mean"], own["mean"] - np.interp(baseline, own["x"], own["mean"]), atol=1e-12
+        )
+
+
+@unequal_ranges_expected
+@untested_genes_expected
+def test_a_constant_fold_change_of_cells_is_no_change_from_baseline(rng):
+    x, second = rng.random(2000), np.arange(2000) >= 1000
+    counts = rng.poisson(np.exp(x[:, None]) * 30 * (1 + second[:, None]), (2000, 60))
+    filler = rng.multinomial(12_000 - counts.sum(axis=1), np.full(1440, 1 / 1440))  # equal depths
+    adata = make(np.c_[counts, filler], group=second, x=x)
+    run("area", adata, baseline=0.5)
+    assert adata.uns["area"]["normalisation"] == "cells"
+    assert (adata.var["area_pvalue"][:60] < 0.05).mean() < 0.15
+
+
+@pytest.mark.parametrize(
+    ("scale", "x", "positions"),
+    [("log", [0, 0.1, 1, 100], [-2, -1, 0, 2]), ("rank", [0, 0.1, 1, 100], [0, 1, 2, 3])],
+)
+def test_scales(scale, x, positions):
+    adata, expected = study(), study()
+    adata.obs["x"], expected.obs["x"] = (
+        np.tile(np.repeat(values, 3), 2) for values in (x, positions)
+    )
+    assert_same(
+        run("area", adata, x_scale=scale, baseline=0.1),
+        run("area", expected, baseline=positions[1]),
+    )
+    curves, stretches = db.get.curves(adata, "g9"), db.get.intervals(adata)
+    assert_allclose(curves[["x", "position"]][:4].T, [x, positions])
+    assert stretches[["start", "end"]].stack().between(0, 100).all()
+
+
+def test_unit_scale_stretches_each_group():
+    adata, expected = study(), study()
+    adata.obs.loc[adata.obs["group"] == "b", "x"] = 3 * adata.obs["x"] + 50
+    expected.obs["x"] /= 24
+    assert_same(run("area", adata, x_scale="unit"), run("area", expected))
+
+
+def test_the_seed_fixes_the_null_distribution():
+    first, again, other = (run("area", study(), rng=seed)["pvalue"] for seed in (0, 0, 1))
+    assert first.equals(again)
+    assert not first.equals(other)
+    assert_allclose(first[first > 1e-3], other[first > 1e-3], rtol=0.05)
+
+
+def test_influenza_ranks_the_interferon_genes_above_differences_between_people():
+    adata, interferon = real("flu_challenge"), ["IFIT1", "IFI44", "MX1", "IFITM3", "IFI6"]
+    db.tl.area_between_curves(adata, "condition", x="hour", sample_key="subject")
+    found, people = adata.var.loc[interferon], adata.var.loc["HLA-DQA1"]
+    assert (found["area_padj"] < 0.05).all()
+    assert (found["area_total"] < people["area_total"]).all()
+    assert (found["area_log10_pvalue"] < people["area_log10_pvalue"]).all()
+    db.tl.area_between_curves(adata, "condition", x="hour", sample_key="subject", baseline=0)
+    assert "HLA-DQA1" not in adata.var["area_total"].nlargest(100)
+
+
+def test_lineage_markers_have_the_largest_areas():
+    adata = real("paul15_lineages")
+    with pytest.warns(UserWarning, match="26% of 'lineage1'.*x_scale='unit'"):
+        db.tl.area_between_curves(adata, "lineage", x="pseudotime")
+    signs = np.sign(adata.var.nlargest(20, "area_total")["area_signed"])
+    assert signs[["Car1", "Car2", "Mpo", "Prtn3"]].tolist() == [1, 1, -1, -1]
+
+
+@untested_genes_expected
+def test_curves_of_cells_are_the_log_of_their_mean(rng):
+    adata = donor_cells(rng, (90, 90), n_genes=200)
+    adata.obs["x"] = np.arange(180) % 3
+    run("area", adata)
+    values = pd.Series(
+        adata.X[:, 5].toarray().ravel() / adata.uns["area"]["size_factors"], adata.obs_names
+    )
+    expected = np.log2(1 + values.groupby([adata.obs["group"], adata.obs["x"]]).mean())
+    assert_allclose(db.get.curves(adata, "g5")["mean"], expected)
+    assert adata.var["area_signed"]["g5"] == pytest.approx(
+        np.trapezoid(expected["b"] - expected["a"])
+    )
+
+
+def test_simulated_truth_is_recovered():
+    adata = db.datasets.simulate_time_course(600, n_replicates=30, subject_sd=0.2)
+    db.tl.area_between_curves(adata, "condition", x="time", sample_key="subject")
+    changed = adata.var[adata.var["is_de"]]
+    assert (changed["area_padj"] < 0.05).mean() > 0.95
+    assert np.corrcoef(changed["area_signed"], changed["true_signed"])[0, 1] > 0.98

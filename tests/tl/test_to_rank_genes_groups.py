@@ -1,0 +1,71 @@
+import anndata as ad
+import numpy as np
+import pytest
+import scanpy as sc
+from helpers import TOOLS, each_tool, run, study
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import deciban as db
+
+
+@pytest.mark.filterwarnings("ignore")  # scanpy's own, from its data set and its plots
+@pytest.mark.parametrize("key", ["rvm", "bayes"])
+def test_scanpy_reads_and_plots_the_markers(key, tmp_path):
+    adata = sc.datasets.pbmc68k_reduced()
+    TOOLS[key](adata, "bulk_labels", use_raw=True, reference="rest")
+    db.tl.to_rank_genes_groups(adata, key)
+    adata.write_h5ad(tmp_path / "data.h5ad")
+    adata = ad.read_h5ad(tmp_path / "data.h5ad")
+    assert "CD79A" in sc.get.rank_genes_groups_df(adata, "CD19+ B")["names"][:10].tolist()
+    options = {"n_genes": 2, "show": False}
+    assert len(sc.pl.rank_genes_groups(adata, **options)) == 10
+    for values in (None, "logfoldchanges", "scores", "log10_pvals_adj"):
+        assert sc.pl.rank_genes_groups_dotplot(adata, values_to_plot=values, **options)
+    assert sc.pl.rank_genes_groups_heatmap(adata, **options)
+    assert sc.pl.rank_genes_groups_violin(adata, groups=["CD19+ B"], **options)
+
+
+@each_tool
+def test_higher_genes_come_first_and_untested_ones_have_no_evidence(key):
+    adata = study()
+    table = run(key, adata, mask_var=np.arange(80) != 40).set_index("gene")
+    db.tl.to_rank_genes_groups(adata, key, log_base=2)
+    found = sc.get.rank_genes_groups_df(adata, "b").set_index("names")
+    assert found["scores"].is_monotonic_decreasing
+    assert found["logfoldchanges"].iloc[0] > 0.5 > -0.5 > found["logfoldchanges"].iloc[-1]
+    assert found.loc["g40"].tolist() == [0, 0, 1, 1]
+    found, table = found.drop("g40"), table.loc[found.index].drop("g40")
+    pvalues = np.minimum(10 ** -table["log10"], 1) if key == "bayes" else table["pvalue"]
+    assert_allclose(found["pvals"], pvalues)
+    assert_allclose(found["pvals_adj"], stats.false_discovery_control(pvalues))
+    assert_allclose(
+        found["logfoldchanges"], table["signed"] / 24 if key == "area" else table["effect"], 1e-6
+    )
+
+
+@pytest.mark.parametrize(
+    ("stored", "given", "factor"), [(None, None, 1 / np.log(2)), (2, None, 1), (2, 10, np.log2(10))]
+)
+def test_fold_changes_are_in_log2(stored, given, factor):
+    adata = study()
+    adata.uns["log1p"] = {"base": stored}
+    run("rvm", adata)
+    db.tl.to_rank_genes_groups(adata, "rvm", log_base=given, n_genes=3, key_added="top")
+    found = sc.get.rank_genes_groups_df(adata, "b", key="top")
+    assert len(found) == 3
+    assert_allclose(found["logfoldchanges"], adata.var["rvm_effect"][found["names"]] * factor, 1e-6)
+
+
+def test_what_does_not_fit_the_layout_says_why():
+    adata = study(n_groups=3)
+    run("rvm", adata)
+    with pytest.raises(ValueError, match="several groups at once"):
+        db.tl.to_rank_genes_groups(adata, "rvm")
+    run("rvm", adata, reference="a", split_by="batch")
+    with pytest.raises(ValueError, match="Pass split="):
+        db.tl.to_rank_genes_groups(adata, "rvm")
+    with pytest.raises(ValueError, match="would overwrite"):
+        db.tl.to_rank_genes_groups(adata, "rvm", split="p", key_added="rvm")
+    db.tl.to_rank_genes_groups(adata, "rvm", split="p")
+    assert adata.uns["rank_genes_groups"]["names"].dtype.names == ("b", "c")
