@@ -166,7 +166,7 @@ def area_null(kind, n_genes=40_000):
     return below(pvalues), below(pvalues, 0.001), 100 * stretches["gene"].nunique() / adata.n_vars
 
 
-def sparse_curves_without_discovery():
+def clean_sparse_curves():
     adata, rng, clean = sparse_null(), seeded(), 0
     for _ in range(10):
         adata.obs["group"] = rng.permutation(adata.n_obs) < adata.n_obs // 5
@@ -231,7 +231,7 @@ TABLES = {
         ),
         "Wilcoxon's top 100 B cell markers with adjusted p < 0.05": wilcoxon_markers_found,
     },
-    "simulated, per group | % changed among probability > 0.9, if 2% are | if 10% are | if 40% are": {
+    "simulated, per group | % changed among probability > 0.9, if 2% are | if 10% | if 40%": {
         n: lambda n=n: tuple(changed_among_probable(n, share) for share in (0.02, 0.1, 0.4))
         for n in (3, 10)
     },
@@ -268,7 +268,7 @@ TABLES = {
             shuffled_subjects_rejected(),
             shuffled_subjects_rejected(None),
         ),
-        "sparse null along a random x: shuffles of 10 without a discovery": sparse_curves_without_discovery,
+        "sparse null, random x: shuffles of 10 without a discovery": clean_sparse_curves,
     },
     "simulated difference | % found by the area test | by the F-test | by the raw area": {
         **{shape: lambda shape=shape: curve_power(shape) for shape in SHAPES},

@@ -83,7 +83,8 @@ timed("db.tl.rvm_test(adata, 'group')")
 print(megabytes("VmHWM") - before, (adata.X.data.nbytes + adata.X.indices.nbytes) / 1e6)
 """)
         print(
-            f"| 100,000 cells in memory | {time:.2f} | {extra:.0f} MB beside a matrix of {matrix:,.0f} MB |"
+            f"| 100,000 cells in memory | {time:.2f} | {extra:.0f} MB beside a matrix of "
+            f"{matrix:,.0f} MB |"
         )
 
         for n_cells in (100_000, 1_000_000):
@@ -96,7 +97,8 @@ timed("db.tl.rvm_test(adata, 'group')")
 print(megabytes("VmHWM"))
 """)
             print(
-                f"| {n_cells:,} cells, backed, 520 non-zeros each | {time:.2f} | {peak:,.0f} MB at peak |"
+                f"| {n_cells:,} cells, backed, 520 non-zeros each | {time:.2f} | {peak:,.0f} MB "
+                "at peak |"
             )
 
         for n_groups, n_genes in ((2001, 8000), (5001, 10_000)):

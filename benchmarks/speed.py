@@ -75,9 +75,10 @@ def both_tests(adata, groupby, **options):
     return {tool.__name__: partial(tool, adata, groupby, **options) for tool in (rvm, bayes)}
 
 
-def limma(values, design, contrasts=None, weights=None):
+def limma(values, design, contrasts=None, weights=None, **options):
     fit = pylimma.lm_fit(values, design, weights=weights)
-    return pylimma.e_bayes(fit if contrasts is None else pylimma.contrasts_fit(fit, contrasts))
+    fit = fit if contrasts is None else pylimma.contrasts_fit(fit, contrasts)
+    return pylimma.e_bayes(fit, **options)
 
 
 def limma_voom(counts, design, contrasts=None):
@@ -221,11 +222,7 @@ def designs():
     peer = seconds(partial(limma, adata.X.T, design, gaps))
     rows("36 samples, 2 groups at 6 times", "pylimma's F-test", peer, **all_tools(adata))
     robust = partial(rvm, adata, "group", **formulas, trend=True, robust=True)
-    fit = pylimma.contrasts_fit(pylimma.lm_fit(adata.X.T, design), gaps)
-    peer = lambda: (
-        pylimma.lm_fit(adata.X.T, design),
-        pylimma.e_bayes(fit, trend=True, robust=True),
-    )
+    peer = partial(limma, adata.X.T, design, gaps, trend=True, robust=True)
     rows("the same, `trend` and `robust`", "pylimma", peer, rvm_test=robust)
     subjects = followed(rng, 20_000, "offsets", (3, 3))
     blocks = np.c_[design[:, 1:6], design[:, 7:], np.repeat(np.eye(6), 6, axis=0)]
@@ -309,7 +306,8 @@ def main(sections):
     for section in (sparse, files, dense, designs, output):
         if not sections or section.__name__ in sections:
             print(
-                f"\n| {section.__name__} | call | ms | beside | ms | times as fast |\n|{' --- |' * 6}"
+                f"\n| {section.__name__} | call | ms | beside | ms | times as fast "
+                f"|\n|{' --- |' * 6}"
             )
             section()
     atlas.cache_clear()

@@ -4,6 +4,7 @@ import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+import zarr
 from hypothesis import HealthCheck, settings
 from scipy import sparse
 from simulate import NoDataError
@@ -104,11 +105,11 @@ def container(request, tmp_path, monkeypatch):
         stored.write_zarr(path)
         if way == "lazy":
             return ad.experimental.read_lazy(path)
-        import zarr
-
         element = zarr.open(path, mode="r")["X"]
         return ad.AnnData(
-            element if layout == "dense" else ad.io.sparse_dataset(element), obs=adata.obs, var=adata.var
+            element if layout == "dense" else ad.io.sparse_dataset(element),
+            obs=adata.obs,
+            var=adata.var,
         )
 
     yield convert

@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, SupportsInt, TypeVar
 
 from ._settings import settings
 
@@ -47,8 +47,8 @@ def listed(names: Iterable[object], most: int = 6) -> str:
     return ", ".join(quoted[:most]) + more
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def counted(number: SupportsInt, noun: str) -> str:
+    return f"{int(number):,} {noun}{'' if number == 1 else 's'}"
 
 
 def not_found(

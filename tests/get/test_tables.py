@@ -6,7 +6,8 @@ import deciban as db
 
 STATISTICS = {
     "bayes": "decibans log10 effect decibans_mean decibans_variance probability",
-    "rvm": "statistic pvalue padj log10_pvalue variance residual_variance prior_variance df effect effect_low effect_high",
+    "rvm": "statistic pvalue padj log10_pvalue variance residual_variance prior_variance "
+    "df effect effect_low effect_high",
     "area": "total signed mean_gap pvalue padj log10_pvalue",
 }
 
@@ -69,5 +70,5 @@ def test_what_is_not_there_is_named():
     with pytest.raises(ValueError, match="is from rvm_test"):
         db.get.curves(adata, key="rvm")
     del adata.var["rvm_padj"]
-    with pytest.raises(ValueError, match="gone from .* 'rvm_padj'"):
+    with pytest.raises(ValueError, match=r"gone from .* 'rvm_padj'"):
         db.get.results(adata, "rvm")

@@ -68,7 +68,7 @@ def test_numeric_covariates_as_people_hold_them():
         adata.obs["age"] = held
         assert_same(run("rvm", adata, covariates="age"), expected)
     adata.obs["age"] = age.round().astype(str)
-    with pytest.raises(ValueError, match="holds numbers as labels.*to_numeric"):
+    with pytest.raises(ValueError, match=r"holds numbers as labels.*to_numeric"):
         run("rvm", adata, covariates="age")
 
 
@@ -140,7 +140,12 @@ def test_impossible_designs_say_why(options, message):
 )
 def test_input_past_a_limit_is_refused_before_anything_large(rng, key, n_genes, options, message):
     cell = np.arange(120_000)
-    obs = {"barcode": cell, "of5000": pd.Categorical(cell % 5000), "of60000": cell // 2, "x": rng.random(120_000)}
+    obs = {
+        "barcode": cell,
+        "of5000": pd.Categorical(cell % 5000),
+        "of60000": cell // 2,
+        "x": rng.random(120_000),
+    }
     adata = make(sparse.eye_array(120_000, n_genes, format="csr") / 2, group=cell >= 60_000, **obs)
     tracemalloc.start()
     with pytest.raises(ValueError, match=message):

@@ -82,7 +82,7 @@ def test_null_curves(kind, low, high):
 
 
 def test_null_curves_from_real_data():
-    assert calibration.sparse_curves_without_discovery() >= 8
+    assert calibration.clean_sparse_curves() >= 8
     assert 2 <= calibration.shuffled_subjects_rejected() <= 8.5
 
 

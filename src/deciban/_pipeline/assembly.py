@@ -79,7 +79,7 @@ def assemble(
     summary["comparisons"] = _columns(("group", "reference", "level"), comparisons)
     if study.split is not None:
         summary["splits"] = splits
-    arrays = {}
+    arrays: dict[str, Floats] = {}
     if study.axis is not None:
         arrays, tables = _curves(study, levels, places, len(comparisons))
         summary |= tables

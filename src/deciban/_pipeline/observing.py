@@ -16,8 +16,9 @@ from .._study.study import Study
 from .._types import Bools, Floats, Ints
 from ..stats import counts
 from ..stats.design import Design, members
-from ..stats.linear import LinearFit, Observed, for_each_gene
+from ..stats.linear import LinearFit
 from ..stats.moments import Moments, mostly_zero
+from ..stats.slabs import Observed, for_each_gene
 from .reading import Normalisation, Reading
 
 Weights = Callable[[Ints], Floats] | None

@@ -62,8 +62,9 @@ def caveats(
     yield from list(dict.fromkeys(filter(None, (_range_caveat(o) for o in outcomes))))[:1]
     if study.arguments.counts is None and _looks_unlogged(outcomes[0]):
         yield (
-            f"{study.source.name} looks like TPM or other unlogged values, and is analysed as given. "
-            "Take a log first (sc.pp.log1p), or pass counts=True if these are estimated counts."
+            f"{study.source.name} looks like TPM or other unlogged values, and is analysed as "
+            "given. Take a log first (sc.pp.log1p), or pass counts=True if these are estimated "
+            "counts."
         )
     replicated = [outcome for outcome in outcomes if _has_replicates(outcome)]
     if len(replicated) < len(outcomes):
@@ -77,8 +78,8 @@ def caveats(
         prior is not None and not prior.a for prior in priors
     ):
         yield (
-            f"Fewer than {MIN_GENES} genes vary within groups, too few to fit the variance prior, so "
-            "each gene's own variance is used. Analyse more genes together to gain power."
+            f"Fewer than {MIN_GENES} genes vary within groups, too few to fit the variance prior, "
+            "so each gene's own variance is used. Analyse more genes together to gain power."
         )
     yield from _undefined_genes(tool, replicated)
 
@@ -106,7 +107,7 @@ def _skipped_groups(study: Study, outcomes: list[Outcome]) -> Iterator[str]:
             if study.axis is None
             else "a range of x shared with its reference"
         )
-        yield f"The groups {listed(skipped)} are too small to compare, and get NaN: each needs {need}."
+        yield f"The groups {listed(skipped)} are too small and get NaN: each needs {need}."
 
 
 def _looks_unlogged(outcome: Outcome) -> bool:

@@ -64,7 +64,7 @@ def _read(
     order: int,
     failures: dict[str | None, str],
 ) -> list[tuple[AnyModel, Reading]]:
-    """Plan every level's model, which is where input errors arise, and only then read the matrix."""
+    """Plan every level's model, where input errors arise, and only then read the matrix."""
     models = []
     for cohort in study.cohorts():
         try:

@@ -1,6 +1,6 @@
 """dask arrays: blocks are summed where they lie, on the active scheduler, and only sums travel."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise, product
 from typing import Any
@@ -40,20 +40,20 @@ class DaskMatrix(Matrix):
     def centre(self) -> None:
         return None
 
-    def _tasks(self, work: list[Callable[[Any], Any]], windows: list[Window]) -> list[Any]:
+    def _tasks(self, work: Sequence[Callable[[Any], Any]], windows: list[Window]) -> list[Any]:
         blocks = (self._delayed[(r.start, r.stop), (c.start, c.stop)] for r, c in windows)
         return [
             dask.delayed(partial(_on_block, job))(block)
             for job, block in zip(work, blocks, strict=True)
         ]
 
-    def _map(self, work: list[Callable[[Any], Any]], windows: list[Window]) -> Iterator[Any]:
+    def _map(self, work: Sequence[Callable[[Any], Any]], windows: list[Window]) -> Iterator[Any]:
         return iter(_compute(self._tasks(work, windows)))
 
     def _scan(self, plan: Plan) -> tuple[Sums, Libraries]:
         # Blocks of the same genes are merged first, which keeps the sums narrow.
         windows = sorted(self._windows_of(plan), key=lambda window: window[1].start)
-        work: list[Callable[[Any], Any]] = [
+        work = [
             partial(_sum_block, plan.within(*window), window[0], self.size) for window in windows
         ]
         tasks = self._tasks(work, windows)

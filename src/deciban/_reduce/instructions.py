@@ -6,9 +6,9 @@ Together they make the sparse pass about twice as fast. Both are portable LLVM.
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
+from numba import extending, types
 
+intrinsic: Any = extending.intrinsic  # whose callers do not pass the typing context
 _INT = ir.IntType(32)
 
 

@@ -5,14 +5,16 @@ repeated index makes a sparse kernel return False. Indices are unsigned, which s
 test for negative ones.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit, uint64
 
 from .._types import Floats, Ints
 from .instructions import add_four, prefetch
 
-kernel = njit(nogil=True, cache=True, error_model="numpy")
-inline = njit(inline="always")
+kernel: Any = njit(nogil=True, cache=True, error_model="numpy")
+inline: Any = njit(inline="always")
 
 Shape = tuple[tuple[int, ...], tuple[int, ...]]
 """An item for each power above the second, and one for each feature. The length of a tuple is
@@ -117,9 +119,9 @@ def csr_sums(
                 prefetch(data, line + to_next)
                 prefetch(indices, line + to_next)
                 for step in range(LINE):
-                    entry = uint64(line + step)
-                    gene = indices[entry] if position is None else position[indices[entry]]
-                    value = np.float64(data[entry]) * factor
+                    at = uint64(line + step)
+                    gene = indices[at] if position is None else position[indices[at]]
+                    value = np.float64(data[at]) * factor
                     _add(slots, counts, gene, value, shape, features, row)
             for entry in range(uint64(lines_end), uint64(stop)):
                 gene = indices[entry] if position is None else position[indices[entry]]
@@ -242,7 +244,7 @@ def sparse_totals(
     data: Floats, indices: Ints, indptr: Ints, by_row: bool, used: Ints, totals: Floats
 ) -> tuple[bool, bool]:
     """Total the used rows, skipping NaN. Returns whether any value is fractional, or negative."""
-    fractional = negative = 0
+    fractional = negative = False
     for major in range(len(indptr) - 1):
         entries = range(uint64(indptr[major]), uint64(indptr[major + 1]))
         if not by_row:
@@ -250,14 +252,14 @@ def sparse_totals(
                 row, value = indices[entry], np.float64(data[entry])
                 if used[row] and value == value:
                     totals[row] += value
-                    fractional |= value > np.floor(value)
-                    negative |= value < 0
+                    fractional |= bool(value > np.floor(value))
+                    negative |= bool(value < 0)
         elif used[major]:
             total = 0.0
             for entry in entries:
                 value = np.float64(data[entry])
                 total += value if value == value else 0.0
-                fractional |= value > np.floor(value)
-                negative |= value < 0
+                fractional |= bool(value > np.floor(value))
+                negative |= bool(value < 0)
             totals[major] = total
-    return fractional != 0, negative != 0
+    return fractional, negative

@@ -1,6 +1,6 @@
 """One interface to every container that an AnnData can hold."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -29,7 +29,7 @@ def in_memory(block: Any) -> Any:
     if sparse.issparse(block):
         return block if block.format in ("csr", "csc") else block.tocsr()
     if isinstance(block, np.ma.MaskedArray):
-        return block.astype(np.float64).filled(np.nan)
+        return np.ma.filled(block.astype(np.float64), np.nan)
     return np.asarray(block)
 
 
@@ -128,7 +128,7 @@ class Matrix:
             return ahead(self._read, windows, threads=1, lead=1)  # read while the last is summed
         return map(self._read, windows)
 
-    def _map(self, work: list[Callable[[Any], Any]], windows: list[Window]) -> Iterator[Any]:
+    def _map(self, work: Sequence[Callable[[Any], Any]], windows: list[Window]) -> Iterator[Any]:
         return (job(block) for job, block in zip(work, self._blocks(windows), strict=True))
 
     def _scan(self, plan: Plan) -> tuple[Sums, Libraries]:

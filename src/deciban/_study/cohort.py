@@ -8,8 +8,8 @@ import numpy as np
 
 from .._messages import counted
 from .._types import Bools, Floats, Ints
-from ..stats.design import firsts
-from .columns import Factor, combine
+from ..stats.design import firsts, rows_by_code
+from .columns import Factor, codes_of, combine
 
 FEW_CELLS = 10  # fewer cells than this, and than a tenth of the average, make no usable sample
 
@@ -32,6 +32,26 @@ class Table:
         """The codes of the group and of the categorical terms."""
         terms = [term for term in self.terms.values() if isinstance(term, Factor)]
         return [factor.codes for factor in (self.group, *terms)]
+
+    @property
+    def positions(self) -> Floats:
+        """`x`, for the models that have one."""
+        return np.asarray(self.x)
+
+    @property
+    def positions_by_group(self) -> list[Floats]:
+        return [self.positions[rows] for rows in rows_by_code(self.group.codes)]
+
+    @property
+    def owners(self) -> Ints:
+        """Whose curve each row is on: each sample has one in each of its groups."""
+        return combine(*([] if self.sample is None else [self.sample.codes]), self.group.codes)
+
+    @property
+    def points_per_owner(self) -> float:
+        """At how many values of `x` a curve is observed, on average."""
+        owners = self.owners
+        return (combine(owners, codes_of(self.positions)).max() + 1) / (owners.max() + 1)
 
     def take(self, rows: Ints | Bools) -> Self:
         return self._converted(rows, lambda values: values[rows])

@@ -130,9 +130,9 @@ def as_term(values: pd.Series, *, categorical: bool = False) -> Factor | Floats:
     if not categorical and len(numeric) > 5 and np.mean(numeric) > 0.8 and lone > len(numeric) / 3:
         raise ValueError(
             f"{factor.name!r} holds numbers as labels ({listed(factor.labels, 3)}), many of them "
-            f"seen once, and each would get a coefficient of its own. For a slope, use pd.to_numeric("
-            f"adata.obs[{factor.name!r}].astype(str), errors='coerce'). For categories, write "
-            f"C({factor.name}) in a design."
+            "seen once, and each would get a coefficient of its own. For a slope, use "
+            f"pd.to_numeric(adata.obs[{factor.name!r}].astype(str), errors='coerce'). For "
+            f"categories, write C({factor.name}) in a design."
         )
     return factor
 

@@ -166,9 +166,10 @@ class Formulas:
                 raise ValueError(f"it needs {len(names)} finite columns, not all zero")
         except (FormulaicError, KeyError, RuntimeError, TypeError, ValueError) as error:
             raise ValueError(
-                f"contrast={self.contrast!r} does not fit the design ({error}). Its coefficients are "
-                f"{listed(names, 40)}. In a string, put names with spaces, ':' or '-' in backticks. "
-                "A matrix has a row for each constraint and a column for each coefficient."
+                f"contrast={self.contrast!r} does not fit the design ({error}). Its coefficients "
+                f"are {listed(names, 40)}. In a string, put names with spaces, ':' or '-' in "
+                "backticks. A matrix has a row for each constraint and a column for each "
+                "coefficient."
             ) from error
         pivots = linalg.qr(matrix.T, pivoting=True, mode="r")[-1]
         independent = np.sort(pivots[: np.linalg.matrix_rank(matrix)])

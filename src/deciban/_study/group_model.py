@@ -91,7 +91,8 @@ def plan_plain_groups(study: Study, cohort: Cohort) -> GroupModel:
 def need_groups(labels: list[str], reference: str | None) -> None:
     if len(labels) < 2:
         raise UntestableError(
-            f"A comparison needs at least two groups, and only {listed(labels)} has enough observations."
+            f"A comparison needs at least two groups, and only {listed(labels)} has enough "
+            "observations."
         )
     if reference is not None and reference not in labels:
         raise UntestableError(

@@ -17,8 +17,8 @@ def choose_knots(groups: list[Floats], samples: Floats | None, n_bins: int | Non
     """Knots between which every group has observations.
 
     `groups` holds each group's positions within the shared range, and `samples` how many samples
-    of typical size they would fill. Segments are even on a scale halfway between `x` and its ranks: the first follows
-    sparse stretches, and the second crowded ones, where even a slight misfit would be significant.
+    of typical size they would fill. Segments are even on a scale halfway between `x` and its
+    ranks, which gives more to crowded stretches, where even a slight misfit would be significant.
     """
     distinct = [np.unique(x) for x in groups]
     fewest, pooled = min(map(len, distinct)), np.concatenate(groups)
@@ -57,8 +57,8 @@ def choose_knots(groups: list[Floats], samples: Floats | None, n_bins: int | Non
         short, long = (step, long) if len(knots) - 1 > wanted else (short, step)
     if n_bins and len(knots) - 1 != n_bins:
         raise UntestableError(
-            f"n_bins={n_bins} is more than every group can support, which is about {len(knots) - 1}. "
-            "Lower it, or leave it out."
+            f"n_bins={n_bins} is more than every group can support, which is about "
+            f"{len(knots) - 1}. Lower it, or leave it out."
         )
     return knots
 

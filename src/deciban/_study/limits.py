@@ -1,5 +1,7 @@
 """The largest analyses that are attempted. Each is checked before anything large is allocated."""
 
+from typing import Any
+
 MAX_GROUPS = 50_000
 MAX_SPLITS = 1_000
 MAX_PAIRS = 100_000_000  # comparisons times genes, or knots times genes
@@ -20,7 +22,7 @@ def check(what: str, size: float, limit: int, advice: str) -> None:
         raise ValueError(f"This needs {int(size):,} {what}, and the limit is {limit:,}. {advice}")
 
 
-def check_design(n_rows: int, n_columns: int, terms: str) -> None:
+def check_design(n_rows: Any, n_columns: int, terms: str) -> None:
     advice = f"It is made of {terms}. Use fewer terms or levels, or split the work with split_by."
     check("design columns", n_columns, MAX_COLUMNS, advice)
     check("distinct rows times columns of the design", n_rows * n_columns, MAX_DESIGN, advice)

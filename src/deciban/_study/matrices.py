@@ -67,11 +67,13 @@ class Columns:
         others = others or tested[1:]
         if not others:
             raise UntestableError(
-                f"The design cannot estimate {listed(tested)}: it does not vary, or some combination "
-                "of levels has no observations. Test fewer terms, or drop those levels with mask_obs."
+                f"The design cannot estimate {listed(tested)}: it does not vary, or some "
+                "combination of levels has no observations. Test fewer terms, or drop those "
+                "levels with mask_obs."
             )
         raise UntestableError(
-            f"{listed(t for t in tested if t not in others)} is confounded with {listed(others)}, so "
-            f"their effects cannot be told apart. Drop {listed(others)} from the covariates or the "
+            f"{listed(t for t in tested if t not in others)} is confounded with {listed(others)}, "
+            f"so their effects cannot be told apart. Drop {listed(others)} from the covariates or "
+            "the "
             f"design, or pass it as sample_key if it names donors or subjects. {advice}".strip()
         )

@@ -39,8 +39,13 @@ class Source:
         )
 
 
+def layer_names(adata: AnnData) -> list[str]:
+    layers: Any = adata.layers
+    return [name for name in layers if name is not None]  # anndata 0.13 lists X, as None
+
+
 def layer_of(adata: AnnData, layer: str | None) -> Matrix:
-    layers = [name for name in adata.layers if name is not None]
+    layers = layer_names(adata)
     if layer is not None and layer not in layers:
         raise not_found("The layer", layer, "adata.layers", layers, "Leave it out to use adata.X.")
     if (data := adata.X if layer is None else adata.layers[layer]) is None:
@@ -74,7 +79,7 @@ def _in_raw(adata: AnnData, positions: Ints) -> Ints:
     found = raw_names[single].get_indexer(names)
     if (unclear := (found < 0) | names.duplicated()).any():
         raise ValueError(
-            f"The genes {listed(names[unclear])} are missing from adata.raw, or share a name there. "
-            "Use adata.raw.to_adata(), or leave them out with mask_var."
+            f"The genes {listed(names[unclear])} are missing from adata.raw, or share a name "
+            "there. Use adata.raw.to_adata(), or leave them out with mask_var."
         )
     return np.flatnonzero(single)[found]

@@ -6,6 +6,7 @@ import numpy as np
 from anndata import AnnData
 
 from .._messages import counted, listed, not_found
+from .._reduce import Matrix
 from .._types import Bools, Floats
 from ..stats.design import rows_by_code
 from . import limits
@@ -14,7 +15,7 @@ from .axis import Axis
 from .cohort import Cohort, Table
 from .columns import Factor, as_factor, as_mask, as_numbers, as_term, column, find_labels
 from .formula import Formulas
-from .source import Source, layer_of
+from .source import Source, layer_names, layer_of
 
 
 class Study:
@@ -40,7 +41,7 @@ class Study:
             self.axis = Axis.of(column(adata, arguments.x, "x"), arguments.x_scale)
             self.leave_out(np.isnan(self.axis.values), f"without a finite {arguments.x!r}")
         x = None if self.axis is None else self.axis.values
-        self.weight_layer = None
+        self.weight_layer: Matrix | None = None
         self.table = Table(group, sample, self._terms(adata), x, self._weights(adata))
         self._check_size()
 
@@ -78,13 +79,14 @@ class Study:
         return factor
 
     def _choose_groups(self, everyone: Factor) -> None:
-        """Set `labels`, `reference` and `compared`, and use only the observations that they need."""
+        """Set `labels`, `reference` and `compared`, and use only their observations."""
         group, arguments = everyone.take(self.used), self.arguments
         labels, sizes, place = group.labels, group.sizes, f"the labels of {group.name!r}"
         if len(labels) > 10 and arguments.groups is None and np.mean(sizes == 1) > 0.5:
             raise ValueError(
                 f"Most of the {len(labels):,} groups in {group.name!r} have one observation, as "
-                "barcodes, sample names or measurements do. Pass the column of conditions or clusters."
+                "barcodes, sample names or measurements do. Pass the column of conditions or "
+                "clusters."
             )
         advice = "Compare fewer at a time, with `groups` and a named reference."
         limits.check("groups", len(as_list(arguments.groups) or labels), limits.MAX_GROUPS, advice)
@@ -122,7 +124,8 @@ class Study:
             if name in (arguments.groupby, arguments.x):
                 role = "groupby" if name == arguments.groupby else "x"
                 raise ValueError(
-                    f"{name!r} is {role}, so it is confounded with itself as a covariate. Drop it from covariates."
+                    f"{name!r} is {role}, so it is confounded with itself as a covariate. Drop it "
+                    "from covariates."
                 )
         sources = dict.fromkeys(as_list(arguments.covariates), "covariates")
         labelled = {arguments.sample_key, arguments.split_by}
@@ -141,7 +144,7 @@ class Study:
 
     def _weights(self, adata: AnnData) -> Floats | None:
         """Read the weights of observations, or else set `weight_layer`."""
-        name, layers = self.arguments.weights, [key for key in adata.layers if key is not None]
+        name, layers = self.arguments.weights, layer_names(adata)
         if name is None or name == "voom":
             return None
         if name not in (known := [*adata.obs.columns, *layers]):

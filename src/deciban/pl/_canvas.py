@@ -49,8 +49,8 @@ class Canvas:
             self.axes = list(np.ravel(ax))
             if len(self.axes) != count:
                 raise ValueError(
-                    f"This plot has {count} panels, but ax holds {len(self.axes)}. Pass an array with "
-                    "one Axes for each, or name fewer genes or groups."
+                    f"This plot has {count} panels, but ax holds {len(self.axes)}. Pass an array "
+                    "with one Axes for each, or name fewer genes or groups."
                 )
             self.figure, self.columns = self.axes[0].get_figure(), 1
             inches = self.axes[0].bbox.width / self.figure.dpi
@@ -79,7 +79,11 @@ class Canvas:
             wrapped(title, width), fontsize="medium", fontweight="bold", pad=pad, **LITERAL
         )
         if detail:
-            place = {"xycoords": "axes fraction", "xytext": (0, 3), "textcoords": "offset points"}
+            place: dict[str, Any] = {
+                "xycoords": "axes fraction",
+                "xytext": (0, 3),
+                "textcoords": "offset points",
+            }
             ax.annotate(
                 detail,
                 (0.5, 1),
@@ -131,7 +135,7 @@ def scatter(ax: Axes, x: Floats, y: Floats, *, many: bool, **style: Any) -> None
     ax.plot(x, y, linestyle="none", marker="o", markeredgewidth=0, rasterized=many, **style)
 
 
-def name_points(ax: Axes, points: Sequence[tuple[str, float, float]], side: str) -> None:
+def name_points(ax: Axes, points: Sequence[tuple[str, Any, Any]], side: str) -> None:
     """Names in a column at one side, each with a line to its point, so that none can overlap."""
     size, right = mpl.rcParams["font.size"] * 0.75, side == "right"
     shown = [(shortened(name), x, y) for name, x, y in sorted(points, key=lambda point: -point[2])]

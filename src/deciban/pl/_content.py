@@ -36,7 +36,7 @@ def strongest_of(stored: Stored, comparisons: Ints, genes: Ints) -> Ints:
 
 
 def comparison_panels(stored: Stored, comparisons: Ints, ax: Any) -> list[tuple[str, Ints]]:
-    """A title and each gene's comparison, for each panel. Too many fold into each gene's strongest."""
+    """Each panel's title and each gene's comparison in it. Too many fold into the strongest."""
     genes = np.arange(stored.adata.n_vars)
     if len(comparisons) > (MOST_COMPARISONS if ax is None else np.size(ax)):
         return [("each gene's strongest comparison", strongest_of(stored, comparisons, genes))]
@@ -103,7 +103,9 @@ def mark_x(ax: Axes, stored: Stored, knots: pd.DataFrame) -> None:
     names = stored.entry.get("x_names")
     labels = [f"{x:.3g}" if names is None else wrapped(names[round(x)], 16) for x in knots["x"]]
     crowded = sum(map(len, labels)) > 22
-    slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    slant: dict[str, Any] = (
+        {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    )
     ax.set_xticks(knots["position"], labels, **slant, **LITERAL)
 
 

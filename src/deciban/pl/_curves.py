@@ -190,7 +190,12 @@ def _shade(
 def _mark_stretches(ax: Axes, stored: Stored, gene: int, comparison: int) -> bool:
     stretches = stretches_of(stored, comparison, np.array([gene]), alpha=0.05)
     for ends in stretches[["start", "end"]].to_numpy():
-        style = {"color": INK, "linewidth": 3, "solid_capstyle": "butt", "gid": "interval"}
+        style: dict[str, Any] = {
+            "color": INK,
+            "linewidth": 3,
+            "solid_capstyle": "butt",
+            "gid": "interval",
+        }
         ax.plot(ends, [0.025, 0.025], transform=ax.get_xaxis_transform(), **style)
     return len(stretches) > 0
 
@@ -213,7 +218,7 @@ def _observations(stored: Stored, genes: Ints, comparisons: Ints) -> dict[int, P
             continue
         for gene, column, weights, heights in zip(own, values.T, n, means, strict=True):
             seen = column[~np.isnan(column)]
-            # The matrix may have been transformed since, or be pooled in other units than the curves.
+            # The matrix may have been transformed since, or be pooled otherwise than the curves.
             same = len(seen) == round(np.nansum(weights)) > 0
             if (
                 same

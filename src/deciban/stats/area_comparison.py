@@ -9,8 +9,9 @@ from .area import absolute_area, area_of
 from .area_noise import Independent, Repeated
 from .curves import Curve, Layout
 from .design import Design
-from .linear import LinearFit, Observed, for_each_gene
+from .linear import LinearFit
 from .prior import VariancePrior
+from .slabs import Observed, for_each_gene
 from .tails import significance
 
 

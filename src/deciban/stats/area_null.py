@@ -67,8 +67,8 @@ def noise_of(covariance: Floats, widths: Floats) -> tuple[Floats, Floats]:
     segments = np.arange(len(widths))
     points = np.zeros((len(widths), 2, len(widths) + 1))
     points[segments, :, segments], points[segments, :, segments + 1] = 1 - _GAUSS, _GAUSS
-    points = points.reshape(2 * len(widths), -1)
-    between = points @ covariance @ points.T
+    to_points = points.reshape(2 * len(widths), -1)
+    between = to_points @ covariance @ to_points.T
     sd = np.sqrt(np.maximum(np.einsum("gii->gi", between), 0))
     weights = np.repeat(widths.T / 2, 2, axis=1)
     integral, scaled = np.sum(weights * sd, axis=1), weights / np.where(sd > 0, sd, np.inf)

@@ -61,7 +61,7 @@ class Clusters:
         return self.in_sample.shape[0]
 
     def df(self, influence: Floats, weights: Floats) -> float:
-        """Satterthwaite's degrees of freedom of the estimates' variances, averaged with `weights`."""
+        """Satterthwaite's degrees of freedom of the estimates' variances, as a weighted mean."""
         total = reciprocal = 0.0
         for row, weight in zip(influence, weights, strict=True):
             inflated = self._inflation @ row

@@ -82,7 +82,7 @@ def log_counts(counts: Floats, factors: Floats) -> Floats:
 
 
 def _mean_log(factors: Floats) -> Floats:
-    """E log(1 + Poisson(mean * factor) / factor) as factors by `_LOG_MEANS`: Frullani's integral."""
+    """E log(1 + Poisson(mean * factor) / factor) by Frullani's integral, as factors by means."""
     step = 0.5
     t = np.exp(np.arange(-28, 4, step))[:, None]
     rates = [factor * np.expm1(-t / factor) for factor in factors]

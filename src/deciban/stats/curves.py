@@ -97,7 +97,7 @@ class Layout:
         ]
 
     def curves(self, fit: LinearFit, *, log2: bool) -> list[Curve]:
-        """Every curve, at the mean of the covariates. Heights are less `fit.offset` unless `log2`."""
+        """Every curve, at the mean of the covariates. It lacks `fit.offset`, unless `log2`."""
         n, count = self.support @ fit.cell_sizes, len(self.support)
         maps = np.eye(count, count + self.covariates.shape[1])[None]
         if self.covariates.size:

@@ -138,7 +138,7 @@ class Design:
 
     @cached_property
     def uncompressed(self) -> Self:
-        """The design with a row for each observation, which weights and holes can then differ on."""
+        """The design with a row for each observation, for weights and holes that differ."""
         return type(self)(self.matrix, np.arange(len(self.stratum)), self.cell)
 
     @cached_property

@@ -1,5 +1,7 @@
 """Bayes factors for a difference between groups. All logarithms are natural."""
 
+from functools import partial
+
 import numpy as np
 from scipy import special
 
@@ -90,9 +92,8 @@ def log_mean_factor(f: Floats, rank: int, df: Floats, size: Floats) -> Floats:
         if not (known := ~np.isnan(row)).any():
             continue
         if df.size == own.size == 1:
-            out[:] = tabulated(
-                lambda x, own=own: _zellner_siow(x, rank, df, own), row, step=rank**-0.5 / 8
-            )
+            integral = partial(_zellner_siow, rank=rank, df=df, size=own)
+            out[:] = tabulated(integral, row, step=rank**-0.5 / 8)
             continue
         genes = np.flatnonzero(known)
         df_of, size_of = np.broadcast_to(df, row.shape), np.broadcast_to(own, row.shape)

@@ -53,7 +53,7 @@ def _padded(contrast: Contrast, sides: Sides) -> tuple[Floats, Floats, Floats]:
 
 
 def _ratio_error(contrast: Contrast, sides: Sides) -> Floats:
-    """The standard error of the log2 ratio, by the delta method. The added half count is Poisson."""
+    """The log2 ratio's standard error, by the delta method. The added half count is Poisson."""
     upper, lower, extra = _padded(contrast, sides)
     relative = (sides.variances[0] + 2 * extra**2) / upper**2
     relative += (np.maximum(sides.variances[1], 0) + 2 * extra**2) / lower**2

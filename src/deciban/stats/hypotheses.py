@@ -8,7 +8,8 @@ from .._threads import spans
 from .._types import Bools, Floats, Ints
 from .design import Design, members
 from .estimates import Comparisons, Contrast, Sides, without_rounding
-from .linear import SLAB, LinearFit, Observed, apply, for_each_gene
+from .linear import LinearFit, apply
+from .slabs import SLAB, Observed, for_each_gene
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ class GeneralFit:
         if self._hypothesis.rank > 1:
             found = _several_df(fit, estimate, fit.influence(maps), guarded)
         else:
-            found = _one_df(fit, estimate, fit.influence(maps), guarded.any(), self._ratios)
+            found = _one_df(fit, estimate, fit.influence(maps), bool(guarded.any()), self._ratios)
         return {"residual_ss": fit.ss, "df": fit.df, **found}
 
 
@@ -141,7 +142,7 @@ def _one_df(
 def _several_df(
     fit: LinearFit, estimate: Floats, influence: Floats, guarded: Bools
 ) -> dict[str, Floats]:
-    estimable, estimate = ~np.isnan(estimate).any(axis=0), np.nan_to_num(estimate)
+    estimable, estimate = ~np.isnan(estimate.sum(axis=0)), np.nan_to_num(estimate)
     if len(influence) == 1:  # in orthonormal form, which nearly collinear constraints need
         q, r = np.linalg.qr(influence[0].T)
         influence, estimate = q.T[None], np.linalg.pinv(r.T, rtol=0) @ estimate

@@ -1,3 +1,5 @@
+from typing import Any
+
 import numpy as np
 from anndata import AnnData
 from scipy import special
@@ -69,7 +71,7 @@ def to_rank_genes_groups(
     }
     order = np.lexsort((-fields["logfoldchanges"], -np.where(tested, scores, 0)))[:, :n_genes]
     comparisons, params = stored.comparisons.iloc[chosen], stored.params
-    entry = {
+    entry: dict[str, Any] = {
         name: np.rec.fromarrays(
             np.take_along_axis(values, order, axis=1),
             dtype=[(group, values.dtype) for group in comparisons["group"]],
@@ -92,13 +94,14 @@ def _comparisons(stored: Stored, split: str | None) -> Ints:
     comparisons = stored.comparisons.iloc[chosen]
     if comparisons["level"].nunique() > 1:
         raise ValueError(
-            "scanpy's layout has one list for each group, and this result has one for each level of "
-            f"{stored.params['split_by']!r} too. Pass split=, and a key_added for each level."
+            "scanpy's layout has one list for each group, and this result has one for each level "
+            f"of {stored.params['split_by']!r} too. Pass split=, and a key_added for each level."
         )
     if (comparisons["reference"] == "").any():
         raise ValueError(
             "scanpy's layout needs each group compared with a reference, but this result tests "
-            "several groups at once, or a term of a design. Run the tool with reference='rest' or a label."
+            "several groups at once, or a term of a design. Run the tool with reference='rest' "
+            "or a label."
         )
     if len(chosen) > 500:  # HDF5 limits the size of a structured type
         raise ValueError(

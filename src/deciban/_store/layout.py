@@ -1,0 +1,60 @@
+"""What a stored result consists of."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from anndata import AnnData
+
+from .._types import Floats
+
+FORMAT = 1
+DEFAULT_KEYS = {"bayes_factors": "bayes", "rvm_test": "rvm", "area_between_curves": "area"}
+RANKED_BY = {
+    "bayes_factors": "decibans",
+    "rvm_test": "log10_pvalue",
+    "area_between_curves": "log10_pvalue",
+}
+STATISTICS = {
+    "bayes_factors": (
+        "decibans", "log10", "effect", "decibans_mean", "decibans_variance", "probability",
+    ),
+    "rvm_test": (
+        "statistic", "pvalue", "padj", "log10_pvalue", "variance", "residual_variance",
+        "prior_variance", "df", "effect", "effect_low", "effect_high",
+    ),
+    "area_between_curves": ("total", "signed", "mean_gap", "pvalue", "padj", "log10_pvalue"),
+}  # fmt: skip
+
+
+def obs_digest(adata: AnnData) -> str:
+    """Changes when observations are dropped or reordered, which outdates their size factors."""
+    names = adata.obs_names[:: adata.n_obs // 1000 + 1]
+    return hashlib.sha256(
+        "\n".join([str(adata.n_obs), *map(str, names.tolist())]).encode()
+    ).hexdigest()[:16]
+
+
+def is_result(entry: Any) -> bool:
+    return (
+        isinstance(entry, Mapping) and "format" in entry and ("tool" in entry or "params" in entry)
+    )
+
+
+def refuse_newer(key: str, entry: Mapping[str, Any]) -> None:
+    if entry["format"] > FORMAT:
+        raise ValueError(
+            f"The result {key!r} has format {entry['format']}, and this version of deciban reads "
+            f"up to format {FORMAT}. Upgrade deciban to use it."
+        )
+
+
+def strength(tool: str, statistics: Mapping[str, Floats]) -> Floats:
+    """What results are ranked by, as comparisons by genes. More is stronger."""
+    values = statistics[RANKED_BY[tool]]
+    if tool == "bayes_factors":
+        return values
+    if tool == "area_between_curves":
+        return np.where(np.isnan(values).all(axis=1, keepdims=True), statistics["total"], -values)
+    return -values

@@ -1,0 +1,173 @@
+"""Writing a result: wholly or not at all, and never over the user's own data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .._messages import listed
+from .._types import Floats
+from ..stats.tails import benjamini_hochberg
+from .layout import (
+    DEFAULT_KEYS,
+    FORMAT,
+    RANKED_BY,
+    STATISTICS,
+    is_result,
+    obs_digest,
+    refuse_newer,
+    strength,
+)
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a tool found, ready to be written."""
+
+    tool: str
+    params: dict[str, Any]
+    summary: dict[str, Any]
+    """All that is not per gene."""
+    statistics: dict[str, Floats]
+    """As comparisons by genes, or as levels of `split_by` by genes."""
+    arrays: dict[str, Floats]
+    """Curves and gaps, as knots by genes."""
+
+
+def claim(adata: Any, tool: str, key_added: Any, *, copy: bool) -> str:
+    """The key to write under, once it is clear that writing will be possible."""
+    if not isinstance(adata, AnnData):
+        raise TypeError(
+            f"The first argument must be an AnnData, not a {type(adata).__name__}. "
+            "Build one with anndata.AnnData(table.T, obs=sample_sheet), or use deciban.stats."
+        )
+    if adata.isbacked and adata.is_view:
+        raise ValueError(
+            "A view of a backed AnnData cannot hold results. Pass the whole object, and select "
+            "with mask_obs or mask_var."
+        )
+    if adata.isbacked and copy:
+        raise ValueError(
+            "A backed AnnData cannot be copied. Leave copy out: the file is not changed."
+        )
+    key = DEFAULT_KEYS[tool] if key_added is None else key_added
+    if not isinstance(key, str) or not key.strip(". ") or "/" in key or "\\" in key:
+        raise ValueError(f"key_added={key!r} cannot be saved to a file. Use text without slashes.")
+    _refuse_taken(adata, key, [f"{key}_{RANKED_BY[tool]}"], [])
+    return key
+
+
+def write(adata: AnnData, key: str, result: Result) -> None:
+    """Replace whatever was under `key`, wholly or not at all."""
+    comparisons = result.summary["comparisons"]
+    statistics = {
+        name: result.statistics[name]
+        for name in STATISTICS[result.tool]
+        if name in result.statistics
+    }
+    matrices = dict(result.arrays)
+    if len(comparisons["group"]) == 1:
+        columns: dict[str, Any] = {name: values[0] for name, values in statistics.items()}
+    else:
+        columns = _strongest(result, statistics)
+        matrices |= {name: values for name, values in statistics.items() if len(values) > 1}
+    columns = {f"{key}_{name}": values for name, values in columns.items()}
+    varm = {f"{key}_{name}": values.T for name, values in matrices.items()}
+    owned = _refuse_taken(adata, key, list(columns), list(varm))
+    entry = _saveable(
+        {"format": FORMAT, "tool": result.tool, "params": result.params, **result.summary}
+        | {"var_columns": list(columns), "varm_keys": list(varm), "obs_digest": obs_digest(adata)}
+    )
+
+    old = adata.var if isinstance(adata.var, pd.DataFrame) else adata.var.to_memory()
+    kept = old.drop(columns=[name for name in owned["var_columns"] if name in old.columns])
+    var = pd.concat([kept, pd.DataFrame(columns, index=old.index)], axis=1)
+    before = adata.var, dict(adata.varm), adata.uns.get(key)
+    try:
+        adata.var = var  # also turns a view into an object of its own, so its parent is safe
+        for name in owned["varm_keys"]:
+            adata.varm.pop(name, None)
+        adata.varm.update(varm)
+        adata.uns[key] = entry
+    except BaseException:
+        adata.var, adata.varm = before[:2]
+        adata.uns.pop(key, None) if before[2] is None else adata.uns.update({key: before[2]})
+        raise
+
+
+def _refuse_taken(
+    adata: AnnData, key: str, columns: list[str], matrices: list[str]
+) -> dict[str, list[str]]:
+    """Raise unless the names are free, or of an earlier result under `key`, and return its own."""
+    earlier: Any = adata.uns.get(key)
+    if ours := is_result(earlier):
+        refuse_newer(key, earlier)
+    owned = {part: list(earlier[part]) if ours else [] for part in ("var_columns", "varm_keys")}
+    taken = {
+        "uns": [key] if key in adata.uns and not ours else [],
+        "var": [
+            name
+            for name in columns
+            if name in adata.var.columns and name not in owned["var_columns"]
+        ],
+        "varm": [
+            name for name in matrices if name in adata.varm and name not in owned["varm_keys"]
+        ],
+    }
+    for place, names in taken.items():
+        if names:
+            raise ValueError(
+                f"adata.{place} already has {listed(names)}, which is not part of a result under "
+                f"the key {key!r} and will not be overwritten. Pass another key_added, or remove "
+                "it."
+            )
+    return owned
+
+
+def _strongest(result: Result, statistics: dict[str, Floats]) -> dict[str, Any]:
+    """The columns that show each gene's strongest comparison."""
+    scores, comparisons = strength(result.tool, statistics), result.summary["comparisons"]
+    if result.tool == "area_between_curves" and not np.isnan(statistics["pvalue"]).all():
+        scores = -statistics["log10_pvalue"]  # an area is no match for a p-value
+    direction = statistics.get("effect", statistics.get("signed"))
+    top, genes = np.fmax.reduce(scores), np.arange(scores.shape[1])
+    # Mirrored comparisons tie but for rounding. The first in which the gene is higher wins.
+    rank = (scores >= top - 1e-9 * (1 + np.abs(top))).astype(np.uint8)
+    rank <<= False if direction is None else direction > 0
+    best = np.where(np.isnan(top), -1, rank.argmax(axis=0))
+    tried = len(scores) - np.isnan(scores).sum(axis=0, dtype=np.int32)
+
+    rows = np.maximum(best, 0)
+    own, level = (
+        row * len(genes) + genes for row in (rows, np.asarray(comparisons["level"])[rows])
+    )
+    columns: dict[str, Any] = {
+        name: values.take(own if len(values) == len(scores) else level)
+        for name, values in statistics.items()
+    }
+    if "padj" in columns:  # Bonferroni over a gene's comparisons, then over the genes as usual
+        columns["padj"] = benjamini_hochberg(np.minimum(columns["pvalue"] * tried, 1))
+    names = {"group": comparisons["group"]}
+    if "splits" in result.summary:
+        names["split"] = [result.summary["splits"][i] for i in comparisons["level"]]
+    for name, labels in names.items():
+        codes, categories = pd.factorize(np.array(labels, dtype=object))
+        columns[name] = pd.Categorical.from_codes(np.append(codes, -1)[best], categories)
+    return columns
+
+
+def _saveable(value: Any) -> Any:
+    """A copy made of what h5ad and zarr give back unchanged: dicts, arrays and scalars."""
+    if isinstance(value, Mapping):
+        if any(not isinstance(name, str) or "/" in name for name in value):
+            return str(dict(value))
+        return {name: _saveable(item) for name, item in value.items()}
+    if value is None or np.isscalar(value):
+        return value.item() if isinstance(value, np.generic) else value
+    array = np.array(value)
+    if not array.ndim:
+        return _saveable(array.item()) if array.dtype != object else str(value)
+    return np.array(value, dtype=object) if array.dtype.kind == "U" else array
