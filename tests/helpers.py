@@ -52,5 +52,5 @@ def assert_same(found, expected, rtol=1e-8, ignore=()):
     assert expected[columns].notna().any(axis=None)
     assert list(found.columns) == list(expected.columns)
     for name in columns:
-        size = np.nan_to_num(expected[name].abs().median())
+        size = expected[name].abs().fillna(0).median()
         np.testing.assert_allclose(found[name], expected[name], rtol, rtol * size, err_msg=name)

@@ -1,4 +1,5 @@
 import anndata as ad
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import scanpy as sc
@@ -23,6 +24,7 @@ def test_scanpy_reads_and_plots_the_markers(key, tmp_path):
     for values in (None, "logfoldchanges", "scores", "log10_pvals_adj"):
         assert sc.pl.rank_genes_groups_dotplot(adata, values_to_plot=values, **options)
     assert sc.pl.rank_genes_groups_heatmap(adata, **options)
+    plt.close("all")  # the violins go to the current Axes
     assert sc.pl.rank_genes_groups_violin(adata, groups=["CD19+ B"], **options)
 
 

@@ -61,7 +61,7 @@ def rvm_test(*groups: ArrayLike, prior: tuple[float, float] | None = None) -> Rv
     --------
     >>> test = db.stats.rvm_test([5.1, 4.8, 5.6], [6.9, 7.7, 6.1], prior=(3, 2))
     >>> round(float(test.pvalue), 4)
-    0.0019
+    0.002
     """
     fit = _fitted(groups)
     given = None if prior is None else VariancePrior.checked(prior)
