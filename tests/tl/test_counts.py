@@ -45,6 +45,17 @@ def test_counts_of_samples_are_logged_over_the_stored_size_factors(rng):
     assert_same(found, run("rvm", adata, trend=True))
 
 
+def test_genes_that_are_hardly_seen_do_not_tighten_the_prior(rng):
+    means, dispersions = np.r_[np.full(2000, 500), np.full(8000, 0.1)], rng.lognormal(-3, 1, 10_000)
+    adata = make(
+        rng.poisson(rng.gamma(1 / dispersions, means * dispersions, (6, 10_000))),
+        group=labels(3, 3),
+    )
+    unfiltered = run("rvm", adata).set_index("gene")
+    filtered = run("rvm", adata[:, :2000].copy()).set_index("gene")
+    assert_allclose(unfiltered["df"][filtered.index], filtered["df"], rtol=0.05)
+
+
 def test_the_log_of_shallow_libraries_is_unbiased(rng):
     factors = np.repeat([0.1, 2 / 3, 3 / 2, 12], 4000)
     means = log_counts(rng.poisson(np.outer(factors, [0.3, 2, 20])).astype(float), factors)

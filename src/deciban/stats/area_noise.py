@@ -11,7 +11,7 @@ from .design import Design
 from .estimates import Moderated, without_rounding
 from .linear import LinearFit, apply
 from .moments import Moments, weighted_sum
-from .prior import VariancePrior, fit_prior, smoothed
+from .prior import VariancePrior, prior_of_genes, smoothed
 from .tails import log_f_tail
 
 Gaps = list[tuple[Curve, Floats]]
@@ -162,8 +162,9 @@ def _moderated(
     of some genes, not bad luck.
     """
     ss, df = without_rounding(own * df, moments), np.broadcast_to(df, own.shape)
+    weak = np.tile(moments.mostly_zero, len(own))
     tiled = None if trend is None else np.tile(trend, len(own))
-    prior = fit_prior((ss / df).ravel(), np.nan_to_num(df).ravel(), trend=tiled)
+    prior = prior_of_genes((ss / df).ravel(), np.nan_to_num(df).ravel(), tiled, weak)
     moderated = prior.moderate(ss.ravel(), df.ravel()).reshape(own.shape)
     variance = np.maximum(np.maximum(moderated, ss / df), moments.least_variance)
     return prior, np.where(moments.varies, variance, np.nan)

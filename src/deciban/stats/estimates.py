@@ -7,7 +7,7 @@ import numpy as np
 
 from .._types import Bools, Floats, Ints
 from .moments import Moments
-from .prior import VariancePrior, fit_prior
+from .prior import VariancePrior, prior_of_genes
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Moderated:
     ) -> Self:
         """Moderate by the given prior, or by one fitted to these genes."""
         residual = np.where(df > 0, ss / df, np.nan)
-        prior = prior or fit_prior(residual, df, trend=trend, robust=robust)
+        prior = prior or prior_of_genes(residual, df, trend, moments.mostly_zero, robust=robust)
         variance = np.maximum(prior.moderate(ss, df), moments.least_variance)
         variance = np.where(moments.varies & (df + prior.df > 0), variance, np.nan)
         return cls(prior, residual, variance, df + prior.df, moments.mostly_zero)

@@ -1,7 +1,7 @@
 """The random variance model's prior (Wright and Simon 2003), and variances moderated by it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -103,6 +103,23 @@ def fit_prior(
         variance = variance * factor
     typical = np.median(of_genes(variance, genes))
     return VariancePrior(float(a), float(1 / (a * typical)), prior_df, variance)
+
+
+def prior_of_genes(
+    variances: Floats, df: Floats, trend: Floats | None, weak: Bools, *, robust: bool = False
+) -> VariancePrior:
+    """`fit_prior`, where `weak` genes follow the trend but do not say how tightly others do.
+
+    The variance of a few counts is all but fixed by their mean. Left in, the many such genes of an
+    unfiltered matrix would make the prior far too sure of the strong genes' variances.
+    """
+    if trend is None or not weak.any() or weak.all():
+        return fit_prior(variances, df, trend=trend, robust=robust)
+    prior = fit_prior(np.where(weak, np.nan, variances), df, trend=trend, robust=robust)
+    overall = fit_prior(variances, df, trend=trend, robust=robust and not prior.a)
+    if not prior.a:
+        return overall
+    return replace(prior, variance=np.where(weak, overall.variance, prior.variance))
 
 
 def spline_basis(x: Floats, used: Bools) -> Floats:
