@@ -93,10 +93,8 @@ def container(request, tmp_path, monkeypatch):
         if request.param in IN_MEMORY:
             return ad.AnnData(IN_MEMORY[request.param](adata.X), obs=adata.obs, var=adata.var)
         way, layout = request.param.split("-")
-        stored, path = (
-            ad.AnnData(LAYOUTS[layout](adata.X), obs=adata.obs.copy(), var=adata.var),
-            tmp_path / str(len(opened)),
-        )
+        stored = ad.AnnData(LAYOUTS[layout](adata.X), obs=adata.obs.copy(), var=adata.var)
+        path = tmp_path / str(len(opened))
         if way == "backed":
             stored.write_h5ad(path)
             opened.append(ad.read_h5ad(path, backed="r"))

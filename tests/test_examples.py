@@ -48,20 +48,16 @@ def test_options_are_keyword_only_and_documented(module):
 @pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
 def test_readme_examples_run_and_match_samples_by_name(tmp_path, monkeypatch, rng):
     monkeypatch.chdir(tmp_path)
-    truth, names = (
-        bulk_counts(rng, 4, n_genes=300, fold=8, typical=500),
-        [f"{i:03d}" for i in range(8)],
-    )
+    truth = bulk_counts(rng, 4, n_genes=300, fold=8, typical=500)
+    names = [f"{i:03d}" for i in range(8)]
     pd.DataFrame(truth.X.T, columns=names).to_csv("counts.csv")
     sheet = pd.DataFrame(
         {"condition": ["control"] * 4 + ["treated"] * 5, "sample": [*names, "099"]}
     )
     sheet.sample(frac=1, random_state=0).to_csv("samples.csv", index=False)
 
-    blocks, scope = (
-        re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S),
-        {},
-    )
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)
+    scope = {}
     assert len(blocks) == 3
     for block in blocks:
         exec(block, scope)

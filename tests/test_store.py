@@ -125,11 +125,11 @@ def test_a_second_run_replaces_the_first_whole(key):
 @each_tool
 @pytest.mark.parametrize("place", ["var", "varm", "uns"])
 def test_the_users_own_data_is_not_overwritten(key, place):
-    adata, name = (
-        study(n_groups=3),
+    adata = study(n_groups=3)
+    name = (
         key
         if place == "uns"
-        else f"{key}_{_store.STATISTICS[getattr(TOOLS[key], 'func', TOOLS[key]).__name__][1]}",
+        else f"{key}_{_store.STATISTICS[getattr(TOOLS[key], 'func', TOOLS[key]).__name__][1]}"
     )
     getattr(adata, place)[name] = np.ones((80, 1))
     with pytest.raises(ValueError, match=f"adata.{place} already has '{name}'.*key_added"):

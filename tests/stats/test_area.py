@@ -42,10 +42,8 @@ def test_curves_are_never_extrapolated():
 
 @pytest.mark.parametrize("shared", [0, 1])
 def test_null_distribution_matches_brute_force(rng, shared):
-    widths, covariance = (
-        np.array([[1.0], [1], [2], [4], [8]]),
-        np.diag([1.0, 2, 1, 1, 3, 1]) + shared,
-    )
+    widths = np.array([[1.0], [1], [2], [4], [8]])
+    covariance = np.diag([1.0, 2, 1, 1, 3, 1]) + shared
     gaps = np.linalg.cholesky(covariance) @ rng.standard_normal((6, 2_000_000))
     areas = absolute_area(gaps, widths)
     ratios = areas.mean() * np.array([1, 2, 3.5, 5])
@@ -56,11 +54,9 @@ def test_null_distribution_matches_brute_force(rng, shared):
 
 
 def test_stretches_are_where_the_band_leaves_out_zero(rng):
-    x, gaps, errors = (
-        np.array([0.0, 1, 3, 4, 9]),
-        rng.normal(0, 4, (30, 5)),
-        rng.uniform(0.5, 1.5, (30, 5)),
-    )
+    x = np.array([0.0, 1, 3, 4, 9])
+    gaps = rng.normal(0, 4, (30, 5))
+    errors = rng.uniform(0.5, 1.5, (30, 5))
     gene, start, end, signed = stretches(x, gaps, errors, np.full(30, 20), 0.05)
     fine, critical = np.linspace(0, 9, 90_001), stats.t.isf((1 - 0.95**0.2) / 2, 20)
     for own in range(30):

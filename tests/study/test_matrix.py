@@ -45,15 +45,13 @@ def test_effects_of_scaled_data_are_differences_of_means():
 
 @each_tool
 def test_a_hole_concerns_its_gene_only(key):
-    adata, options = (
-        study(),
-        {"bayes": {"prior": "flat"}, "rvm": {"prior": (3, 3)}, "area": {}}[key],
-    )
+    adata = study()
+    options = {"bayes": {"prior": "flat"}, "rvm": {"prior": (3, 3)}, "area": {}}[key]
     whole, without = (run(key, data, **options) for data in (adata, adata[1:].copy()))
     adata.X[0, 0] = np.nan
-    found, columns = (
-        run(key, adata, **options),
-        whole.columns.intersection(["decibans", "pvalue", "df"] if key != "area" else ["total"]),
+    found = run(key, adata, **options)
+    columns = whole.columns.intersection(
+        ["decibans", "pvalue", "df"] if key != "area" else ["total"]
     )
     assert_same(found[columns][:1], without[columns][:1])
     assert_same(found[columns][1:], whole[columns][1:])

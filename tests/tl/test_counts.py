@@ -149,10 +149,8 @@ def test_voom_agrees_with_limma(rng):
     adata = bulk_counts(rng, 5, n_genes=1500, fold=3, both_ways=True, typical=200)
     adata = adata[:, adata.X.any(axis=0)].copy()
     db.tl.rvm_test(adata, "group", weights="voom")
-    design, sizes = (
-        np.c_[np.ones(10), adata.obs["group"] == "b"],
-        1e7 * adata.uns["rvm"]["size_factors"],
-    )
+    design = np.c_[np.ones(10), adata.obs["group"] == "b"]
+    sizes = 1e7 * adata.uns["rvm"]["size_factors"]
     voom = pylimma.voom(adata.X.T, design, lib_size=sizes)
     fit = pylimma.e_bayes(pylimma.lm_fit(voom["E"], design, weights=voom["weights"]))
     # The trend is a spline here and a lowess there, so the weights differ a little.

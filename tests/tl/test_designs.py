@@ -121,6 +121,14 @@ def test_terms_constant_within_samples_are_tested_between_them(options):
     assert_same(run("rvm", adata, sample_key="subject", **options), expected)
 
 
+def test_a_tested_number_is_never_averaged_away(rng):
+    adata, options = study(replicates=8), {"design": "~ group + age", "reduced": "~ group"}
+    found = run("rvm", adata, sample_key="subject", **options)
+    assert_same(found, run("rvm", adata, covariates="subject", **options))
+    with pytest.raises(ValueError, match="'age' varies from cell to cell"):
+        run("rvm", study(replicates=40), sample_key="batch", **options)
+
+
 def test_a_missed_visit_does_not_leak_into_a_test_between_samples():
     adata = study(replicates=4)[np.arange(32) != 13].copy()
     options = {"sample_key": "subject", "design": "~ group + C(x)"}

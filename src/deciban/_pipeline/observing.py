@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -11,17 +13,15 @@ from .._study.group_model import GroupModel
 from .._study.model import Model
 from .._study.sample_curves import SampleSpline
 from .._study.samples import SampleMeans
-from .._study.source import read_columns
 from .._study.study import Study
 from .._types import Bools, Floats, Ints
 from ..stats import counts
-from ..stats.design import Design, members
+from ..stats.design import members
 from ..stats.linear import LinearFit
 from ..stats.moments import Moments, mostly_zero
-from ..stats.slabs import Observed, for_each_gene
+from ..stats.slabs import Observed, for_each_column, for_each_gene
 from .reading import Normalisation, Reading
-
-Weights = Callable[[Ints], Floats] | None
+from .weights import Weights, check_voom, given_weights, voom
 
 
 @dataclass(frozen=True)
@@ -43,49 +43,55 @@ class Data:
 
 
 def observe(study: Study, model: Model, reading: Reading, order: int) -> Data:
-    cohort, moments, factors = model.cohort, reading.moments, reading.size_factors
-    kind, weights = reading.normalisation, _given_weights(study, model)
-    voom = study.arguments.weights == "voom"
-    if voom and kind != "samples":
-        raise ValueError(
-            f"weights='voom' needs raw counts, and {study.source.name} does not hold any. "
-            "Pass their layer, or counts=True for estimated counts."
-            if kind == "none"
-            else "weights='voom' is for samples, not for many shallow cells. Pass sample_key, "
-            "to pool each donor's cells, or leave weights out."
-        )
+    cohort, moments, kind = model.cohort, reading.moments, reading.normalisation
+    factors, weights = reading.size_factors, given_weights(study, model)
+    if with_voom := study.arguments.weights == "voom":
+        check_voom(study, kind)
 
-    def read(genes: Ints, rows: Ints | slice = slice(None)) -> Floats:
+    def read(rows: Ints | slice, genes: Ints) -> Floats:
         values = study.source.matrix.dense(cohort.rows[rows], study.source.columns[genes])
         return (values if factors is None else values / factors[rows, None]) - moments.offset[genes]
 
-    offset, flags = moments.offset, None
+    if cohort.unit is None and kind != "samples":  # the pass has summed the model's own strata
+        observed = Observed(moments, partial(read, slice(None)), weights)
+        return Data(observed, kind, factors, linear=kind == "cells")
+
+    offset = moments.offset
     if isinstance(model, CurveModel) and model.splines is not None:
-        values = _heights(model.splines, moments, read)
+        values, flags = _heights(model.splines, moments, read), np.ones(len(offset), dtype=bool)
         if kind == "cells":
             values, offset = np.log2(1 + np.maximum(values + offset, 0)), np.zeros(len(offset))
-        flags = np.ones(len(offset), dtype=bool)
     elif kind == "samples":
-        raw = _means(moments) * (1 if cohort.unit is None else np.bincount(cohort.unit)[:, None])
-        factors = counts.size_factors(raw, _replicates(model))
-        raw = raw if raw.shape[1] == len(study.source.columns) else raw[:, study.source.columns]
-        offset, flags = np.zeros(raw.shape[1]), mostly_zero(raw)
-        values = counts.voom_values(raw, factors) if voom else counts.log_counts(raw, factors)
-        constant = ~(np.fmax.reduce(raw) > np.fmin.reduce(raw))  # which size factors must not undo
-        values[:, constant] = np.log2(1 + raw[:, constant])
-        weights = _voom(model, values, factors) if voom else weights
-    elif cohort.unit is not None:
-        values = _means(moments)
+        values, flags, factors = _logged(study, model, moments, with_voom)
+        offset = np.zeros(len(flags))
+        weights = voom(cast(GroupModel, model), values, factors) if with_voom else weights
     else:
-        return Data(Observed(moments, read, weights), kind, factors, linear=kind == "cells")
+        values = _means(moments)
+        flags = mostly_zero(values, offset)
 
     if isinstance(model, CurveModel) and model.changes is not None:
-        values, offset = model.changes @ values, np.zeros(len(offset))
+        # Changes need no offset, but the trend still goes by the gene's level.
+        values, offset = model.changes @ values, offset + np.nan_to_num(np.fmax.reduce(values))
     if isinstance(model, GroupModel) and model.sample_means is not None:
         values, weights = _sample_means(model.sample_means, values, weights)
-    flags = mostly_zero(values, offset) if flags is None else flags
     observed = _in_memory(values, offset, flags, model.strata, model.features, order)
     return Data(replace(observed, weights=weights), kind, factors)
+
+
+def _logged(
+    study: Study, model: Model, moments: Moments, with_voom: bool
+) -> tuple[Floats, Bools, Floats]:
+    """The samples' normalised log counts, the genes that are mostly zero, and the size factors."""
+    unit, columns = model.cohort.unit, study.source.columns
+    raw = _means(moments) * (1 if unit is None else np.bincount(unit)[:, None])
+    has_replicates = model.cells.max() + 1 < len(model.cells)
+    alike = model.cells if has_replicates else model.cohort.table.group.codes
+    factors = counts.size_factors(raw, alike)
+    raw = raw if raw.shape[1] == len(columns) else raw[:, columns]
+    values = (counts.voom_values if with_voom else counts.log_counts)(raw, factors)
+    constant = ~(np.fmax.reduce(raw) > np.fmin.reduce(raw))  # which size factors must not undo
+    values[:, constant] = np.log2(1 + raw[:, constant])
+    return values, mostly_zero(raw), factors
 
 
 def _in_memory(
@@ -107,61 +113,12 @@ def _means(moments: Moments) -> Floats:
     return moments.mean if moments.n.all() else np.where(moments.n > 0, moments.mean, np.nan)
 
 
-def _replicates(model: Model) -> Ints:
-    """The cells of the design if they hold replicates, and otherwise the groups."""
-    return (
-        model.cells if model.cells.max() + 1 < len(model.cells) else model.cohort.table.group.codes
-    )
-
-
-def _given_weights(study: Study, model: Model) -> Weights:
-    cohort, layer = model.cohort, study.weight_layer
-    if (by_row := cohort.table.weights) is not None:
-        return lambda _: by_row[:, None]
-    if layer is None:
-        return None
-    if len(cohort.table) < len(cohort.rows):
-        raise ValueError(
-            "A layer of weights is for single observations, and sample_key pools several. "
-            "Pass an .obs column of weights, or weights='voom'."
-        )
-    rows = cohort.rows if cohort.unit is None else cohort.rows[np.argsort(cohort.unit)]
-
-    def read(genes: Ints) -> Floats:
-        weights = read_columns(layer, rows, study.source.positions[genes])
-        if (weights < 0).any() or np.isinf(weights).any():
-            name = study.arguments.weights
-            raise ValueError(
-                f"weights: the layer {name!r} has negative or infinite values. Set them to 0."
-            )
-        return weights
-
-    return read
-
-
-def _fit(
-    design: Design, values: Floats, work: Callable[[LinearFit], dict[str, Floats]]
-) -> dict[str, Floats]:
-    """Fit a design that has a stratum for each observation, in their order."""
-    moments = Moments.of_single(values, np.zeros(values.shape[1]))
-    return for_each_gene(
-        design, Observed(moments, lambda g: values[:, g]), lambda fit, _: work(fit)
-    )
-
-
-def _voom(model: Model, values: Floats, factors: Floats) -> Weights:
-    assert isinstance(model, GroupModel) and model.design is not None  # noqa: PT018
-    design = model.design.uncompressed if model.sample_means is None else model.sample_means.design
-    found = _fit(design, values, lambda fit: {"fitted": fit.fitted, "variance": fit.ss / fit.df})
-    varies = np.fmax.reduce(values) > np.fmin.reduce(values)
-    weights = counts.voom_weights(values, found["fitted"], found["variance"] * varies, factors)
-    return lambda genes: weights[:, genes]
-
-
 def _sample_means(stage: SampleMeans, values: Floats, weights: Weights) -> tuple[Floats, Weights]:
     in_sample = members(stage.sample)
     maps = np.eye(in_sample.shape[0], stage.design.matrix.shape[1])[None]
-    means = _fit(stage.design, values, lambda fit: {"mean": fit.estimate(maps)})["mean"]
+    means = for_each_column(stage.design, values, lambda fit, _: {"mean": fit.estimate(maps)})[
+        "mean"
+    ]
     means[in_sample @ ~np.isnan(values) == 0] = np.nan
     if weights is None:
         return means, None
@@ -172,15 +129,15 @@ def _heights(
     splines: list[SampleSpline], moments: Moments, read: Callable[[Ints, Ints], Floats]
 ) -> Floats:
     """Each sample's curve at the knots that it supports, as rows by genes."""
+
+    def heights(maps: Floats, fit: LinearFit, _: Ints) -> dict[str, Floats]:
+        return {"height": np.where(fit.estimable(maps), fit.estimate(maps), np.nan)}
+
     parts, start = [], 0
     for spline in splines:
         strata = slice(start, start := start + len(spline.design.sizes))
         maps = np.eye(spline.design.matrix.shape[1])[None, spline.knots]
-
-        def heights(fit: LinearFit, _: Ints, maps: Floats = maps) -> dict[str, Floats]:
-            return {"height": np.where(fit.estimable(maps), fit.estimate(maps), np.nan)}
-
         if len(spline.knots):
-            own = Observed(moments.of_strata(strata), lambda g, rows=spline.rows: read(g, rows))  # type: ignore[misc]
-            parts.append(for_each_gene(spline.design, own, heights)["height"])
+            own = Observed(moments.of_strata(strata), partial(read, spline.rows))
+            parts.append(for_each_gene(spline.design, own, partial(heights, maps))["height"])
     return np.concatenate(parts)

@@ -92,11 +92,9 @@ def _strata(model: Model, kind: Normalisation) -> tuple[Ints, Floats | None]:
     """The stratum and the features of each of the cohort's observations."""
     cohort = model.cohort
     if isinstance(model, CurveModel) and model.splines is not None:
-        strata, features, start = (
-            np.empty(len(cohort.rows), int),
-            np.zeros((len(cohort.rows), 1)),
-            0,
-        )
+        strata = np.empty(len(cohort.rows), int)
+        features = np.zeros((len(cohort.rows), 1))
+        start = 0
         for spline in model.splines:
             strata[spline.rows] = start + spline.design.stratum
             start += len(spline.design.sizes)

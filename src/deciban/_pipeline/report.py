@@ -1,53 +1,58 @@
 """What a tool tells the user: the design that it understood, and what to beware of."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
 from .._messages import counted, listed
 from .._store import RANKED_BY
+from .._study.cohort import Cohort
 from .._study.columns import Factor
 from .._study.curve_model import CurveModel
 from .._study.study import Study
 from ..stats.prior import MIN_GENES
-from .assembly import Outcome, expected_comparisons
+from .outcome import Outcome, expected_comparisons
 
-_NORMALISED = {"samples": "counts, normalised as samples", "cells": "counts, normalised as cells"}
+_MOST_GROUPS = 8  # that the log names
 
 
 def design_line(tool: str, study: Study, outcomes: list[Outcome]) -> str:
-    arguments, sizes = study.arguments, dict.fromkeys(study.labels, 0)
-    for outcome in outcomes:
-        cohort = outcome.model.cohort
+    return f"{tool}: " + "; ".join(dict.fromkeys(_design_parts(study, outcomes)))
+
+
+def _design_parts(study: Study, outcomes: list[Outcome]) -> Iterator[str]:
+    arguments, formulas = study.arguments, study.formulas
+    cohorts = [outcome.model.cohort for outcome in outcomes]
+    sizes = dict.fromkeys(study.labels, 0)
+    for cohort in cohorts:
         for label, size in zip(cohort.table.group.labels, cohort.group_sizes, strict=True):
             sizes[label] += size
-    shown = ", ".join(f"{label} ({size:,})" for label, size in list(sizes.items())[:8])
-    units = (
-        "observations" if arguments.sample_key is None else f"samples of {arguments.sample_key!r}"
-    )
-    parts = [f"{tool}: {units} by {arguments.groupby!r}: {shown}{', ...' * (len(sizes) > 8)}"]
+    shown = [f"{label} ({size:,})" for label, size in islice(sizes.items(), _MOST_GROUPS)]
+    shown += ["..."] * (len(sizes) > _MOST_GROUPS)
+    sample = arguments.sample_key
+    units = "observations" if sample is None else f"samples of {sample!r}"
+    yield f"{units} by {arguments.groupby!r}: {', '.join(shown)}"
+
     if arguments.split_by is not None:
-        parts.append(f"over {counted(len(outcomes), 'level')} of {arguments.split_by!r}")
-    parts += list(dict.fromkeys(outcome.model.description for outcome in outcomes))[:3]
-    if study.formulas is not None:
-        tested = study.formulas.group_term or outcomes[0].model.labels[0][0]
-        parts.append(f"testing {tested} in ~ {study.formulas.full}")
-    wrapped = set() if study.formulas is None else study.formulas.categorical
-    if terms := {name: t for name, t in study.table.terms.items() if name not in wrapped}:
-        kinds = (
-            f"{name} ({'labels' if isinstance(t, Factor) else 'numbers'})"
-            for name, t in terms.items()
-        )
-        parts.append(f"with {', '.join(kinds)}")
-    parts += dict.fromkeys(
-        _NORMALISED[k] for o in outcomes if (k := o.data.normalisation) != "none"
-    )
-    left_out = study.left_out + [
-        note if outcome.model.cohort.split is None else f"{note} in {outcome.model.cohort.split!r}"
-        for outcome in outcomes
-        for note in outcome.model.cohort.left_out
-    ]
-    return "; ".join(parts + [f"left out {', '.join(left_out)}"] * bool(left_out))
+        yield f"in all, over {counted(len(outcomes), 'level')} of {arguments.split_by!r}"
+    yield from islice(dict.fromkeys(outcome.model.description for outcome in outcomes), 3)
+    if formulas is not None:
+        tested = formulas.group_term or outcomes[0].model.labels[0][0]
+        yield f"testing {tested} in ~ {formulas.full}"
+    for name, term in study.table.terms.items():
+        labelled = isinstance(term, Factor) or (formulas and name in formulas.categorical)
+        yield f"{name!r} as {'categories' if labelled else 'a slope'}"
+    for outcome in outcomes:
+        if outcome.data.normalisation != "none":
+            yield f"counts, normalised as {outcome.data.normalisation}"
+    left_out = study.left_out + [_within(note, own) for own in cohorts for note in own.left_out]
+    if left_out:
+        yield f"left out {', '.join(left_out)}"
+
+
+def _within(text: str, cohort: Cohort) -> str:
+    return text if cohort.split is None else f"{text} in {cohort.split}"
 
 
 def caveats(
@@ -59,7 +64,7 @@ def caveats(
             f"{next(iter(failures.values()))}"
         )
     yield from _skipped_groups(study, outcomes)
-    yield from list(dict.fromkeys(filter(None, (_range_caveat(o) for o in outcomes))))[:1]
+    yield from islice(filter(None, map(_range_caveat, outcomes)), 1)
     if study.arguments.counts is None and _looks_unlogged(outcomes[0]):
         yield (
             f"{study.source.name} looks like TPM or other unlogged values, and is analysed as "
@@ -74,9 +79,8 @@ def caveats(
             "Where the values of x all differ, n_bins makes neighbours serve."
         )
     priors = [outcome.scores.prior for outcome in replicated]
-    if study.arguments.prior in (None, "empirical") and any(
-        prior is not None and not prior.a for prior in priors
-    ):
+    fitted = study.arguments.prior in (None, "empirical")
+    if fitted and any(prior is not None and not prior.a for prior in priors):
         yield (
             f"Fewer than {MIN_GENES} genes vary within groups, too few to fit the variance prior, "
             "so each gene's own variance is used. Analyse more genes together to gain power."
@@ -95,7 +99,7 @@ def _has_replicates(outcome: Outcome) -> bool:
 
 def _skipped_groups(study: Study, outcomes: list[Outcome]) -> Iterator[str]:
     skipped = [
-        group if outcome.model.cohort.split is None else f"{group} in {outcome.model.cohort.split}"
+        _within(group, outcome.model.cohort)
         for outcome in outcomes
         if (done := {*outcome.model.labels})
         for group, reference in expected_comparisons(study, outcome.model.labels)

@@ -17,8 +17,9 @@ from .._study.model import Model
 from .._study.study import Study
 from .._threads import thread_count
 from . import report
-from .assembly import Outcome, assemble
+from .assembly import assemble
 from .observing import Data, observe
+from .outcome import Outcome
 from .reading import EmptyLibrariesError, Reading, read
 from .scoring import Scores
 
@@ -49,7 +50,7 @@ def run(
                 failures[model.cohort.split] = str(error)
         _need_some(outcomes, failures, study)
 
-        result = assemble(tool, given, key, study, outcomes, list(failures))
+        result = assemble(tool, {**given, "key_added": key}, study, outcomes, failures)
         logger.info(report.design_line(tool, study, outcomes))
         for caveat in report.caveats(tool, study, outcomes, failures):
             warn(caveat)  # before writing, in case warnings are errors

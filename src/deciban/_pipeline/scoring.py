@@ -31,11 +31,7 @@ class Scores:
 
 
 def rvm(prior: VariancePrior | None, arguments: Arguments, model: GroupModel, data: Data) -> Scores:
-    hypothesis = model.hypothesis
-    several = (
-        model.comparisons.reference == "together" if hypothesis is None else hypothesis.rank > 1
-    )
-    if arguments.min_effect and several:
+    if arguments.min_effect and model.hypothesis.rank > 1:
         raise UntestableError(
             "min_effect needs an effect, and this hypothesis has several degrees of freedom. "
             "Name a reference, or test a single contrast."
@@ -60,7 +56,7 @@ def empirical_bayes(arguments: Arguments, model: GroupModel, data: Data) -> Scor
 
 
 def flat_bayes(_: Arguments, model: GroupModel, data: Data) -> Scores:
-    fit = OneWay(data.observed.moments, model.comparisons, ratios=data.linear)
+    fit = OneWay(data.observed.moments, model.hypothesis, ratios=data.linear)
     return Scores(each_comparison(partial(flat_evidence, fit), len(model.labels), len(fit.ss)))
 
 
@@ -73,8 +69,8 @@ def area(seed: int, arguments: Arguments, model: CurveModel, data: Data) -> Scor
 
 
 def _fit(model: GroupModel, data: Data) -> Fit:
-    if model.design is None or model.hypothesis is None:
-        return OneWay(data.observed.moments, model.comparisons, ratios=data.linear)
+    if model.design is None:
+        return OneWay(data.observed.moments, model.hypothesis, ratios=data.linear)
     return GeneralFit(model.design, model.hypothesis, data.observed, ratios=data.linear)
 
 

@@ -51,10 +51,8 @@ def cut(block: Any, plan: Plan, *, dense_tile: int = DENSE_TILE) -> list[Tile]:
         return []
     rows, sizes = used[sorted_by(stratum := plan.stratum[used])], np.bincount(stratum)
     strata = np.flatnonzero(sizes)
-    whole, n_strata = (
-        Tile(rows, np.r_[0, np.cumsum(sizes[strata])], strata, slice(0, n_genes)),
-        len(strata),
-    )
+    whole = Tile(rows, np.r_[0, np.cumsum(sizes[strata])], strata, slice(0, n_genes))
+    n_strata = len(strata)
 
     if not sparse.issparse(block):
         runs = [whole.part(run) for run in spans(len(rows), 2048)]

@@ -10,7 +10,6 @@ from anndata import AnnData
 
 from .._messages import listed
 from .._types import Floats
-from ..stats.tails import benjamini_hochberg
 from .layout import (
     DEFAULT_KEYS,
     FORMAT,
@@ -19,8 +18,8 @@ from .layout import (
     is_result,
     obs_digest,
     refuse_newer,
-    strength,
 )
+from .strongest import strongest_columns
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ def write(adata: AnnData, key: str, result: Result) -> None:
     if len(comparisons["group"]) == 1:
         columns: dict[str, Any] = {name: values[0] for name, values in statistics.items()}
     else:
-        columns = _strongest(result, statistics)
+        columns = strongest_columns(result.tool, statistics, result.summary)
         matrices |= {name: values for name, values in statistics.items() if len(values) > 1}
     columns = {f"{key}_{name}": values for name, values in columns.items()}
     varm = {f"{key}_{name}": values.T for name, values in matrices.items()}
@@ -85,7 +84,7 @@ def write(adata: AnnData, key: str, result: Result) -> None:
     old = adata.var if isinstance(adata.var, pd.DataFrame) else adata.var.to_memory()
     kept = old.drop(columns=[name for name in owned["var_columns"] if name in old.columns])
     var = pd.concat([kept, pd.DataFrame(columns, index=old.index)], axis=1)
-    before = adata.var, dict(adata.varm), adata.uns.get(key)
+    earlier_var, earlier_varm, earlier_uns = adata.var, dict(adata.varm), dict(adata.uns)
     try:
         adata.var = var  # also turns a view into an object of its own, so its parent is safe
         for name in owned["varm_keys"]:
@@ -93,8 +92,7 @@ def write(adata: AnnData, key: str, result: Result) -> None:
         adata.varm.update(varm)
         adata.uns[key] = entry
     except BaseException:
-        adata.var, adata.varm = before[:2]
-        adata.uns.pop(key, None) if before[2] is None else adata.uns.update({key: before[2]})
+        adata.var, adata.varm, adata.uns = earlier_var, earlier_varm, earlier_uns
         raise
 
 
@@ -108,14 +106,8 @@ def _refuse_taken(
     owned = {part: list(earlier[part]) if ours else [] for part in ("var_columns", "varm_keys")}
     taken = {
         "uns": [key] if key in adata.uns and not ours else [],
-        "var": [
-            name
-            for name in columns
-            if name in adata.var.columns and name not in owned["var_columns"]
-        ],
-        "varm": [
-            name for name in matrices if name in adata.varm and name not in owned["varm_keys"]
-        ],
+        "var": sorted({*columns} & {*adata.var.columns} - {*owned["var_columns"]}),
+        "varm": sorted({*matrices} & {*adata.varm} - {*owned["varm_keys"]}),
     }
     for place, names in taken.items():
         if names:
@@ -125,38 +117,6 @@ def _refuse_taken(
                 "it."
             )
     return owned
-
-
-def _strongest(result: Result, statistics: dict[str, Floats]) -> dict[str, Any]:
-    """The columns that show each gene's strongest comparison."""
-    scores, comparisons = strength(result.tool, statistics), result.summary["comparisons"]
-    if result.tool == "area_between_curves" and not np.isnan(statistics["pvalue"]).all():
-        scores = -statistics["log10_pvalue"]  # an area is no match for a p-value
-    direction = statistics.get("effect", statistics.get("signed"))
-    top, genes = np.fmax.reduce(scores), np.arange(scores.shape[1])
-    # Mirrored comparisons tie but for rounding. The first in which the gene is higher wins.
-    rank = (scores >= top - 1e-9 * (1 + np.abs(top))).astype(np.uint8)
-    rank <<= False if direction is None else direction > 0
-    best = np.where(np.isnan(top), -1, rank.argmax(axis=0))
-    tried = len(scores) - np.isnan(scores).sum(axis=0, dtype=np.int32)
-
-    rows = np.maximum(best, 0)
-    own, level = (
-        row * len(genes) + genes for row in (rows, np.asarray(comparisons["level"])[rows])
-    )
-    columns: dict[str, Any] = {
-        name: values.take(own if len(values) == len(scores) else level)
-        for name, values in statistics.items()
-    }
-    if "padj" in columns:  # Bonferroni over a gene's comparisons, then over the genes as usual
-        columns["padj"] = benjamini_hochberg(np.minimum(columns["pvalue"] * tried, 1))
-    names = {"group": comparisons["group"]}
-    if "splits" in result.summary:
-        names["split"] = [result.summary["splits"][i] for i in comparisons["level"]]
-    for name, labels in names.items():
-        codes, categories = pd.factorize(np.array(labels, dtype=object))
-        columns[name] = pd.Categorical.from_codes(np.append(codes, -1)[best], categories)
-    return columns
 
 
 def _saveable(value: Any) -> Any:

@@ -10,8 +10,7 @@ from .._types import Bools, Floats, Ints
 from ..stats.area import interpolation
 from ..stats.design import within_codes
 from .axis import between, value_at
-from .cohort import Cohort, Table
-from .group_model import DISCRETE
+from .cohort import DISCRETE, Cohort, Table
 from .limits import UntestableError
 from .sample_curves import SampleSpline
 from .study import Study

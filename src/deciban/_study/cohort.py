@@ -11,6 +11,8 @@ from .._types import Bools, Floats, Ints
 from ..stats.design import firsts, rows_by_code
 from .columns import Factor, codes_of, combine
 
+DISCRETE = 50  # numbers with at most this many distinct values are levels, such as time points
+OWN_CURVE = 20  # values of a continuous number in a typical sample: then they are cells, not visits
 FEW_CELLS = 10  # fewer cells than this, and than a tenth of the average, make no usable sample
 
 

@@ -6,16 +6,15 @@ import numpy as np
 
 from .._types import Floats
 from ..stats.design import rows_by_code
-from .cohort import Cohort, Table
+from .cohort import OWN_CURVE, Cohort, Table
 from .columns import codes_of
 from .curve_layout import STRETCH
-from .group_model import need_groups
 from .knots import choose_knots
 from .limits import UntestableError
+from .model import need_groups
 from .sample_curves import SampleSpline, sample_splines
 from .study import Study
 
-OWN_CURVE = 20  # values of a continuous x, from which a typical sample gets a spline of its own
 _FEWEST = 8  # values of a continuous x, below which one group of many is set aside
 
 

@@ -10,14 +10,13 @@ from .._types import Floats, Ints
 from ..stats.curves import Layout
 from ..stats.design import Design
 from . import limits
-from .axis import positions, value_at
+from .axis import positions
 from .baseline import baseline_position, changes, with_baseline
-from .cohort import Cohort
+from .cohort import DISCRETE, Cohort
 from .columns import codes_of
 from .continuous import heights_table, on_shared_knots
 from .curve_layout import cells_along, curve_design, range_caveat, with_pairs
-from .group_model import DISCRETE, need_groups
-from .model import Model
+from .model import Model, need_groups
 from .sample_curves import SampleSpline
 from .study import Study
 
@@ -35,9 +34,6 @@ class CurveModel(Model):
     changes: Any
     """Takes the design's observations to changes from their sample's baseline."""
     caveat: str | None
-
-    def values_at(self, knots: Floats, scale: str) -> Floats:
-        return value_at(knots, *self.known, scale)
 
 
 def plan_curves(study: Study, cohort: Cohort) -> CurveModel:
@@ -60,10 +56,8 @@ def plan_curves(study: Study, cohort: Cohort) -> CurveModel:
         cohort, knots, splines = on_shared_knots(study, cohort, reference)
         table = cohort.table if splines is None else heights_table(cohort.table, splines, knots)
 
-    baseline, rebase = (
-        baseline_position(study, known, table.positions if knots is None else knots),
-        None,
-    )
+    baseline = baseline_position(study, known, table.positions if knots is None else knots)
+    rebase = None
     if baseline is not None and table.sample is not None and table.points_per_owner > 1:
         cohort, splines, table = with_baseline(cohort, splines, table, baseline)
         rebase = changes(table.owners, table.positions, baseline)

@@ -1,4 +1,4 @@
-"""Formulas and contrasts, through formulaic."""
+"""Formulas and their design matrices, through formulaic."""
 
 from dataclasses import dataclass
 from math import prod
@@ -6,12 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, sparse
+from scipy import sparse
 
-from .._messages import listed
-from .._types import Floats, Ints
-from ..stats.design import Basis, Design
-from ..stats.hypotheses import Constraints
+from .._types import Floats
 from . import limits
 from .arguments import Arguments
 from .cohort import Table
@@ -33,20 +30,11 @@ class Formulas:
             return None
         if reduced is not None and contrast is not None:
             raise ValueError("Both reduced and contrast say what to test. Pass only one of them.")
-        from formulaic import SimpleFormula
-        from formulaic.parser.types import Factor, Term
-
         groupby = str(arguments.groupby)
-        plain = [Factor("1", eval_method="literal"), Factor(groupby, eval_method="lookup")]
-        full = (
-            SimpleFormula([Term([f]) for f in plain])
-            if design is None
-            else _parse(design, "design")
-        )
-        formulas = cls(
-            groupby, full, None if reduced is None else _parse(reduced, "reduced"), contrast
-        )
-        if reduced is None and contrast is None and not formulas._group_terms:
+        full = _groups_alone(groupby) if design is None else _parse(design, "design")
+        smaller = None if reduced is None else _parse(reduced, "reduced")
+        formulas = cls(groupby, full, smaller, contrast)
+        if reduced is None and contrast is None and not formulas.group_terms:
             raise ValueError(
                 f"No term of design={design!r} involves {groupby!r}, so there is nothing to test. "
                 "Add it, or say what to test with reduced or contrast."
@@ -58,6 +46,14 @@ class Formulas:
         return {name for term in [*self.full, *(self.reduced or [])] for name in _variables(term)}
 
     @property
+    def tested_variables(self) -> set[str]:
+        """Those that the hypothesis may involve. A contrast may involve any."""
+        if self.contrast is not None:
+            return self.variables
+        terms = self.group_terms if self.reduced is None else set(self.full) - set(self.reduced)
+        return {name for term in terms for name in _variables(term)}
+
+    @property
     def categorical(self) -> set[str]:
         """The variables that are wrapped in C()."""
         factors = [f for term in [*self.full, *(self.reduced or [])] for f in term.factors]
@@ -66,7 +62,7 @@ class Formulas:
     @property
     def group_term(self) -> str | None:
         """The groups' term, if the hypothesis is just that the groups do not differ."""
-        terms = self._group_terms
+        terms = self.group_terms
         if self.contrast is not None or len(terms) != 1 or _variables(terms[0]) != {self.groupby}:
             return None
         others = set(self.full) - set(terms)
@@ -74,7 +70,7 @@ class Formulas:
         return str(terms[0]) if same else None
 
     @property
-    def _group_terms(self) -> list[Any]:
+    def group_terms(self) -> list[Any]:
         return [term for term in self.full if self.groupby in _variables(term)]
 
     def columns(
@@ -101,79 +97,14 @@ class Formulas:
         terms = [str(term) for term, own in spec.term_indices.items() for _ in own]
         return Columns(matrix, terms), spec
 
-    def constraints(
-        self,
-        full: Columns,
-        spec: Any,
-        covariates: Columns,
-        table: Table,
-        base: str | None,
-        stratum: Ints,
-    ) -> Constraints:
-        """What is tested, on the columns of `full` and then those of the covariates."""
-        everything = full + covariates
-        if self.contrast is not None:
-            matrix, values = self._contrast(spec)
-            return Constraints(np.pad(matrix, ((0, 0), (0, len(covariates.terms)))), values)
-        if self.reduced is None:
-            dropped = np.isin(full.terms, [str(term) for term in self._group_terms])
-            kept = Columns(full.matrix[:, np.flatnonzero(~dropped)], [])
-            kept += Columns.indicators(np.zeros(len(table), dtype=int), "1")
-        else:
-            kept, reduced_spec = self.columns(table, base, reduced=True)
-            dropped = ~np.isin(spec.column_names, reduced_spec.column_names)
-        named = np.eye(len(everything.terms))[np.flatnonzero(dropped)]
-        rows = Design((everything + kept + covariates).matrix, stratum, stratum).rows
-        basis, smaller = Basis.of(rows[:, : named.shape[1]]), Basis.of(rows[:, named.shape[1] :]).q
-        inside = basis.q.T @ smaller
-        if self.reduced is not None and np.abs(smaller - basis.q @ inside).max(initial=0) > 1e-6:
-            raise ValueError(
-                f"reduced={str(self.reduced)!r} is not nested in design={str(self.full)!r}. "
-                "It must be the design without the terms to test."
-            )
-        if not len(named) and basis.rank == smaller.shape[1]:
-            raise ValueError(
-                "reduced is the same model as design. Leave out of it the terms to test."
-            )
-        # The constraints are whatever the smaller model cannot express.
-        beyond = linalg.null_space(inside.T, rcond=1e-6).T @ basis.q.T @ rows[:, : named.shape[1]]
-        if len(named) == len(beyond) and not basis.lost(named):
-            return Constraints(named)
-        # An interaction may lack some cells. A main effect that loses a level is another question.
-        main = [":" not in term for term in np.array(full.terms)[dropped]]
-        if not len(beyond) or (self.reduced is None or set(self.reduced) <= set(self.full)):
-            everything.refuse_confounding(basis, named[main] if len(beyond) else named)
-        if not len(beyond):
-            raise limits.UntestableError("design adds nothing to reduced for these observations.")
-        largest = np.take_along_axis(beyond, np.abs(beyond).argmax(axis=1)[:, None], axis=1)
-        return Constraints(beyond / largest)
 
-    def _contrast(self, spec: Any) -> tuple[Floats, Floats]:
-        from formulaic.errors import FormulaicError
+def _groups_alone(groupby: str) -> Any:
+    """`~ groupby`, built without parsing the column's name."""
+    from formulaic import SimpleFormula
+    from formulaic.parser.types import Factor, Term
 
-        names, contrast = list(spec.column_names), self.contrast
-        if isinstance(contrast, pd.Series):
-            contrast = contrast.to_frame().T
-        if isinstance(contrast, pd.DataFrame):  # matched by name, whichever way round
-            contrast = contrast.T if contrast.index.isin(names).all() else contrast
-            if contrast.columns.isin(names).all():
-                contrast = contrast.reindex(columns=names, fill_value=0)
-            contrast = contrast.to_numpy()
-        try:
-            parsed = spec.get_linear_constraints(contrast)
-            matrix = np.asarray(parsed.constraint_matrix, dtype=float)
-            if matrix.shape[1] != len(names) or not (np.isfinite(matrix).all() and matrix.any()):
-                raise ValueError(f"it needs {len(names)} finite columns, not all zero")
-        except (FormulaicError, KeyError, RuntimeError, TypeError, ValueError) as error:
-            raise ValueError(
-                f"contrast={self.contrast!r} does not fit the design ({error}). Its coefficients "
-                f"are {listed(names, 40)}. In a string, put names with spaces, ':' or '-' in "
-                "backticks. A matrix has a row for each constraint and a column for each "
-                "coefficient."
-            ) from error
-        pivots = linalg.qr(matrix.T, pivoting=True, mode="r")[-1]
-        independent = np.sort(pivots[: np.linalg.matrix_rank(matrix)])
-        return matrix[independent], np.asarray(parsed.constraint_values, dtype=float)[independent]
+    factors = Factor("1", eval_method="literal"), Factor(groupby, eval_method="lookup")
+    return SimpleFormula([Term([factor]) for factor in factors])
 
 
 def _parse(text: str, argument: str) -> Any:

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from .._messages import listed
 from .._types import Floats, Ints
 from ..stats.design import Design
 from .cohort import Cohort
+from .limits import UntestableError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,3 +27,15 @@ class Model:
     @property
     def features(self) -> Floats | None:
         return None if self.design is None else self.design.features
+
+
+def need_groups(labels: list[str], reference: str | None) -> None:
+    if len(labels) < 2:
+        raise UntestableError(
+            f"A comparison needs at least two groups, and only {listed(labels)} has enough "
+            "observations."
+        )
+    if reference is not None and reference not in labels:
+        raise UntestableError(
+            f"The reference {reference!r} has no observations left. Choose another."
+        )

@@ -113,9 +113,7 @@ def stretches_of(stored: Stored, comparison: int, genes: Ints, alpha: float) -> 
     """One comparison's stretches on the axis of the areas. `gene` counts within `genes`."""
     if not 0 < alpha < 1:
         raise ValueError(f"alpha must lie between 0 and 1, such as 0.05, not {alpha!r}.")
-    (x, gaps), (_, errors) = (
-        stored.gaps(comparison, genes),
-        stored.gaps(comparison, genes, "gap_se"),
-    )
+    (x, gaps) = stored.gaps(comparison, genes)
+    (_, errors) = stored.gaps(comparison, genes, "gap_se")
     found = stretches(x, gaps, errors, stored.array("gap_df")[genes, comparison], alpha)
     return pd.DataFrame(dict(zip(("gene", "start", "end", "signed"), found, strict=True)))

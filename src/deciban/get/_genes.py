@@ -29,10 +29,8 @@ def find_genes(adata: AnnData, genes: Any, gene_symbols: str | None, *, unique: 
     wanted, names = as_list(genes), gene_names(adata, gene_symbols)
     positions, missing = names.get_indexer_non_unique(pd.Index(wanted, dtype=object))
     if len(missing):
-        name, place = (
-            wanted[missing[0]],
-            f"adata.var[{gene_symbols!r}]" if gene_symbols else "adata.var_names",
-        )
+        name = wanted[missing[0]]
+        place = f"adata.var[{gene_symbols!r}]" if gene_symbols else "adata.var_names"
         holders = [
             key for key in adata.var.columns if (column(adata, key, "", "var") == name).any()
         ]

@@ -105,10 +105,8 @@ class Canvas:
 
     def legend(self, entries: Sequence[tuple[str, Artist]]) -> None:
         """One for all panels."""
-        labels, handles = (
-            [wrapped(label, 40) for label, _ in entries],
-            [handle for _, handle in entries],
-        )
+        labels = [wrapped(label, 40) for label, _ in entries]
+        handles = [handle for _, handle in entries]
         options = {"frameon": False, "fontsize": "small", "handlelength": 1.6, "columnspacing": 1.4}
         blanks = [" "] * len(labels)  # matplotlib would skip a label that starts with "_"
         if self.is_own:

@@ -105,10 +105,8 @@ class Repeated:
     ) -> dict[str, Floats]:
         # Covariances of the gaps: as estimated, if the noise were independent, and the part of
         # that which shows in the residuals.
-        scores, visible = (
-            self._clusters.scores(gap.influence, residuals),
-            gap.influence * seen.T[:, None],
-        )
+        scores = self._clusters.scores(gap.influence, residuals)
+        visible = gap.influence * seen.T[:, None]
         estimated, plain, shown = (x @ x.mT for x in (scores, gap.influence, visible))
         (sd, coherence), (error, least) = noise_of(estimated, widths), noise_of(plain, widths)
         shape = knot_widths(widths) * gap.mean

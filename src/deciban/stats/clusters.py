@@ -49,10 +49,8 @@ class Clusters:
             return times(influence * residuals.T[:, None], self.in_sample.T)
         (own,) = influence
         estimate, row = np.nonzero(np.abs(own) > 1e-14 * np.abs(own).max())
-        place, shape = (
-            (estimate * self.count + self._sample[row], row),
-            (len(own) * self.count, len(residuals)),
-        )
+        place = (estimate * self.count + self._sample[row], row)
+        shape = (len(own) * self.count, len(residuals))
         by_sample = sparse.csr_array((own[estimate, row], place), shape) @ residuals
         return np.ascontiguousarray(by_sample.T).reshape(-1, len(own), self.count)
 

@@ -16,15 +16,16 @@ class Comparisons:
 
     reference: int | Literal["rest", "together"]
     groups: Ints
-    """One for each comparison. Empty for "together", which is one comparison of all groups."""
+    """One for each comparison or, for "together", all those of the one comparison."""
 
     @classmethod
     def of_all(cls, n_groups: int) -> Self:
         """All groups at once. Two groups are second minus first."""
-        return cls(0, np.array([1])) if n_groups == 2 else cls("together", np.empty(0, int))
+        return cls(0, np.array([1])) if n_groups == 2 else cls("together", np.arange(n_groups))
 
-    def __len__(self) -> int:
-        return max(len(self.groups), 1)
+    @property
+    def rank(self) -> int:
+        return len(self.groups) - 1 if self.reference == "together" else 1
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ class GroupDifferences:
 
     @property
     def rank(self) -> int:
-        return len(self.group_maps) - 1 if self.comparisons.reference == "together" else 1
+        return self.comparisons.rank
 
 
 Hypothesis = Constraints | GroupDifferences

@@ -15,6 +15,8 @@ from .moments import Moments, of_genes
 SLAB = 1 << 19  # elements in the stacked matrices of one slab of genes
 READ_SLAB = 1 << 24  # elements read from the matrix at a time
 
+Work = Callable[[LinearFit, Ints], dict[str, Floats]]
+
 
 @dataclass(frozen=True)
 class Observed:
@@ -30,7 +32,7 @@ class Observed:
 def for_each_gene(
     design: Design,
     observed: Observed,
-    work: Callable[[LinearFit, Ints], dict[str, Floats]],
+    work: Work,
     *,
     per_gene: int = 0,
 ) -> dict[str, Floats]:
@@ -51,10 +53,16 @@ def for_each_gene(
     return joined
 
 
+def for_each_column(design: Design, values: Floats, work: Work) -> dict[str, Floats]:
+    """`for_each_gene` on observations by genes, with a row of the fit for each observation."""
+    moments = Moments.of_single(values, np.zeros(values.shape[1]))
+    return for_each_gene(design.uncompressed, Observed(moments, lambda g: values[:, g]), work)
+
+
 def _parts(
     design: Design,
     observed: Observed,
-    work: Callable[[LinearFit, Ints], dict[str, Floats]],
+    work: Work,
     per_gene: int,
 ) -> Iterator[tuple[Ints, dict[str, Floats]]]:
     moments = observed.moments

@@ -1,0 +1,94 @@
+"""What a formula's test restricts: a contrast, or all that a smaller model cannot express."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+
+from .._messages import listed
+from .._types import Ints
+from ..stats.design import Basis, Design
+from ..stats.hypotheses import Constraints
+from .cohort import Table
+from .formula import Formulas
+from .limits import UntestableError
+from .matrices import Columns
+
+
+def from_contrast(contrast: Any, spec: Any, n_columns: int) -> Constraints:
+    """Independent constraints on `n_columns` coefficients, of which the formula's come first."""
+    from formulaic.errors import FormulaicError
+
+    names = list(spec.column_names)
+    try:
+        parsed = spec.get_linear_constraints(_by_position(contrast, names))
+        matrix = np.asarray(parsed.constraint_matrix, dtype=float)
+        if matrix.shape[1] != len(names) or not (np.isfinite(matrix).all() and matrix.any()):
+            raise ValueError(f"it needs {len(names)} finite columns, not all zero")
+    except (FormulaicError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        raise ValueError(
+            f"contrast={contrast!r} does not fit the design ({error}). Its coefficients are "
+            f"{listed(names, 40)}. In a string, put names with spaces, ':' or '-' in backticks. "
+            "A matrix has a row for each constraint and a column for each coefficient."
+        ) from error
+    pivots = linalg.qr(matrix.T, pivoting=True, mode="r")[-1]
+    independent = np.sort(pivots[: np.linalg.matrix_rank(matrix)])
+    padded = np.pad(matrix[independent], ((0, 0), (0, n_columns - len(names))))
+    return Constraints(padded, np.asarray(parsed.constraint_values, dtype=float)[independent])
+
+
+def _by_position(contrast: Any, names: list[str]) -> Any:
+    """A Series or a DataFrame is matched to the coefficients by name, whichever way round."""
+    if isinstance(contrast, pd.Series):
+        contrast = contrast.to_frame()
+    if not isinstance(contrast, pd.DataFrame):
+        return contrast
+    if contrast.index.isin(names).all():
+        contrast = contrast.T
+    if not contrast.columns.isin(names).all():
+        raise ValueError("its labels are not those of the coefficients")
+    return contrast.reindex(columns=names, fill_value=0).to_numpy()
+
+
+def from_nesting(
+    formulas: Formulas,
+    built: tuple[Columns, Any],
+    table: Table,
+    base: str | None,
+    covariates: Columns,
+    stratum: Ints,
+) -> Constraints:
+    """The constraints that leave `reduced`, or else the design without the groups."""
+    full, spec = built
+    if formulas.reduced is None:
+        dropped = np.isin(full.terms, [str(term) for term in formulas.group_terms])
+        kept = Columns(full.matrix[:, np.flatnonzero(~dropped)], [])
+        kept += Columns.indicators(np.zeros(len(table), dtype=int), "1")
+    else:
+        kept, reduced_spec = formulas.columns(table, base, reduced=True)
+        dropped = ~np.isin(spec.column_names, reduced_spec.column_names)
+
+    # Compressed together, so that both models have the same rows.
+    larger = full + covariates
+    rows = Design((larger + kept + covariates).matrix, stratum, stratum).rows
+    own_rows, smaller_rows = np.split(rows, [len(larger.terms)], axis=1)
+    basis, smaller = Basis.of(own_rows), Basis.of(smaller_rows).q
+    inside = basis.q.T @ smaller
+    if formulas.reduced is not None and not np.allclose(basis.q @ inside, smaller, atol=1e-6):
+        raise ValueError(
+            f"reduced={str(formulas.reduced)!r} is not nested in design={str(formulas.full)!r}. "
+            "It must be the design without the terms to test."
+        )
+    beyond = linalg.null_space(inside.T, rcond=1e-6).T @ basis.q.T @ own_rows
+    named = np.eye(len(larger.terms))[np.flatnonzero(dropped)]
+    if not len(beyond):
+        larger.refuse_confounding(basis, named)
+        raise UntestableError("reduced is the same model as design. Leave the tested terms out.")
+    if len(named) == len(beyond) and not basis.lost(named):
+        return Constraints(named)  # whose effect is the coefficient itself
+    if formulas.reduced is None or set(formulas.reduced) <= set(formulas.full):
+        # An interaction may lack some cells. A main effect that loses a level is another question.
+        main = [":" not in term for term in np.array(full.terms)[dropped]]
+        larger.refuse_confounding(basis, named[main])
+    return Constraints(beyond / np.take_along_axis(beyond, abs(beyond).argmax(1)[:, None], 1))
