@@ -137,6 +137,16 @@ def test_the_users_own_data_is_not_overwritten(key, place):
     assert (np.asarray(getattr(adata, place)[name]) == 1).all()
 
 
+@each_tool
+def test_a_result_that_lost_its_uns_is_replaced_whole(key):
+    adata, fresh = study(n_groups=3), study(n_groups=3)
+    run(key, adata, reference="rest")
+    adata.uns.clear()
+    run(key, adata, groups=["a", "b"]), run(key, fresh, groups=["a", "b"])
+    pd.testing.assert_frame_equal(adata.var, fresh.var)
+    assert set(adata.varm) == set(fresh.varm)
+
+
 def test_similar_keys_never_touch_each_other():
     adata = study(n_groups=3)
     db.tl.rvm_test(adata, "group", reference="a", key_added="rvm_b")

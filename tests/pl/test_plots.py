@@ -96,6 +96,21 @@ def test_curves_draw_bands_intervals_and_the_observations_that_still_match():
     assert not points(db.pl.curves(adata, "g9", show=False))
 
 
+@untested_genes_expected
+def test_observations_that_were_transformed_since_are_not_drawn(rng):
+    counts, logged = donor_cells(rng, n_genes=150), study()
+    run("bayes", counts, sample_key="donor"), run("bayes", logged)
+    run("area", logged, sample_key="subject", baseline=0)
+    assert points(db.pl.curves(logged, "g9", show=False))
+    counts.X, logged.X = counts.X.log1p(), logged.X * 3
+    for adata in (counts, logged):
+        with pytest.raises(ValueError, match=r"adata\.X has changed"):
+            db.pl.distributions(adata)
+    assert not points(db.pl.curves(logged, "g9", show=False))
+    logged.X, logged.obs["x"] = logged.X / 3, logged.obs["x"] / 24
+    assert not points(db.pl.curves(logged, "g9", show=False))
+
+
 def test_top_genes_come_from_the_ranking_asked_for():
     adata = analysed(study())
     for key in (None, "bayes"):

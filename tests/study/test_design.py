@@ -72,6 +72,36 @@ def test_numeric_covariates_as_people_hold_them():
         run("rvm", adata, covariates="age")
 
 
+@pytest.mark.parametrize(
+    "term", ["poly(age, 3)", "bs(`age in years`, df=3)", "scale(center) + I(age**2) + I(age**3)"]
+)
+def test_columns_are_found_inside_transforms(term):
+    adata = study()
+    adata.obs["age in years"] = adata.obs["center"] = adata.obs["age"]
+    expected = run("rvm", adata, design="~ age + I(age**2) + I(age**3)", reduced="~ 1")
+    assert_same(run("rvm", adata, design=f"~ {term}", reduced="~ 1"), expected)
+
+
+def test_contrasts_are_written_as_the_coefficients_are_listed():
+    adata = study()
+    adata.obs["group"] = np.repeat(["wild type", "mut-1"], 12)
+    named = "group[T.wild type]:C(x)[T.2.0] - group[T.wild type]"
+    found = run("rvm", adata, design="~ group * C(x)", contrast=named)
+    assert_same(
+        found, run("rvm", adata, design="~ group * C(x)", contrast=[0, -1, 0, 0, 0, 1, 0, 0])
+    )
+    assert set(found["group"]) == {named}
+    with pytest.warns(UserWarning, match=r"- Intercept \+ group.*'~ 0 \+'"):
+        run("rvm", adata, contrast=[-1, 1])
+
+
+def test_a_measurement_as_groupby_of_a_formula_is_pointed_out():
+    adata = study()
+    adata.obs["age"] = np.arange(24) // 2
+    with pytest.warns(UserWarning, match="its 12 values are categories"):
+        run("rvm", adata, "age", design="~ batch + age")
+
+
 def test_without_replicates_only_areas_are_computed():
     adata = study(replicates=1)
     for tool in (db.tl.rvm_test, db.tl.bayes_factors):
@@ -97,7 +127,12 @@ def test_without_replicates_only_areas_are_computed():
     [
         ({"design": "~ group +"}, "not a valid formula"),
         ({"design": "y ~ group"}, "left-hand side"),
-        ({"design": "~ group + (1 | subject)"}, "not a valid formula"),
+        ({"design": "~ group + (1 | subject)"}, "pass the subject as sample_key"),
+        ({"design": "~ group + I(x^2)"}, r"write \*\*"),
+        ({"design": "~ group * factor(x)"}, r"use C\(column\)"),
+        ({"design": "~ group * as.factor(x)"}, r"use C\(column\)"),
+        ({"design": "~ ."}, "name the columns"),
+        ({"contrast": 2}, "coefficients are"),
         ({"design": "~ group + bach"}, "Did you mean 'batch'"),
         ({"design": "~ batch"}, "nothing to test"),
         ({"design": "~ group", "reduced": "~ batch"}, "not nested"),

@@ -176,9 +176,22 @@ def test_raw_counts_keep_the_library_sizes_of_all_genes(rng):
     assert_same(run("rvm", adata[:, :199:-1].copy(), use_raw=True).dropna(), expected)
 
 
+@untested_genes_expected
+def test_counts_that_are_not_taken_as_counts_and_the_reverse_are_pointed_out(rng):
+    adata = bulk_counts(rng, 4, n_genes=80)
+    with pytest.warns(UserWarning, match="looks like counts, but has under 100 genes"):
+        run("rvm", adata)
+    adata.X, adata.uns["log1p"] = np.log1p(adata.X), {"base": None}
+    with pytest.warns(UserWarning, match="says that it was logged"):
+        run("rvm", adata, counts=True)
+
+
 def test_text_in_the_matrix_is_named():
     adata = make(np.full((4, 3), "1", dtype=object), group=labels(2, 2))
-    with pytest.raises(TypeError, match="not real numbers"):
+    adata.X[2, 1] = "#VALUE!"
+    with pytest.raises(
+        TypeError, match="not real numbers, such as '#VALUE!' in row 2 and column 1"
+    ):
         db.tl.rvm_test(adata, "group")
 
 

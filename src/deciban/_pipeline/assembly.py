@@ -115,6 +115,8 @@ def _by_sample(study: Study, placed: list[Placed]) -> dict[str, Any]:
             samples += [(*row, own.level) for row in zip(*columns, strict=True)]
 
     summary: dict[str, Any] = {} if np.isnan(factors).all() else {"size_factors": factors}
+    if study.arguments.counts:
+        summary["counts_declared"] = True
     if samples:
         names = "sample", "group", "n_cells", "size_factor", "level"
         summary["samples"] = as_table(names, samples)

@@ -16,7 +16,7 @@ from ..stats.moments import Moments
 
 Normalisation = Literal["none", "samples", "cells"]
 
-MIN_GENES = 100  # fewer whole numbers are not taken for counts unasked
+MIN_COUNTED_GENES = 100  # fewer whole numbers are not taken for counts unasked
 MANY = 50  # observations, from which shallow libraries are cells
 SHALLOW = 10  # counts for each gene, on average
 SURELY_CELLS = 5_000  # observations, however deep
@@ -41,7 +41,9 @@ class Reading:
 def read(study: Study, models: list[Model], order: int) -> list[Reading]:
     """The first values suggest whether they are counts. A wrong guess costs a second pass."""
     asked, matrix = study.arguments.counts, study.source.matrix
-    if asked or (asked is None and matrix.shape[1] >= MIN_GENES and matrix.looks_like_counts()):
+    if asked or (
+        asked is None and matrix.shape[1] >= MIN_COUNTED_GENES and matrix.looks_like_counts()
+    ):
         kinds = [_normalisation(model, depth=0) for model in models]
         reduction = _pass(study, models, kinds, order)
         if asked and reduction.libraries.negative:

@@ -3,12 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from .._store import Stored
 from .._study.arguments import Arguments
 from .._study.cohort import Table
 from .._study.curve_model import CurveModel, plan_curves
 from .._study.group_model import plan_groups
+from .._study.model import Model
 from .._study.source import Source, read_columns
 from .._study.study import Study
 from .._types import Floats, Ints
@@ -45,10 +47,10 @@ def recall(stored: Stored, genes: Ints, level: int) -> tuple[Table, Floats]:
 
     cohort, source = model.cohort, study.source
     values = read_columns(source.matrix, cohort.rows, _columns_of(source, genes))
-    if factors is not None and np.nanmin(values, initial=0) < 0:
-        raise OutdatedError(
-            f"{source.name} no longer holds the counts behind {stored.key!r}. {again}"
-        )
+    changed = OutdatedError(f"{source.name} has changed since {stored.key!r} was computed. {again}")
+    whole = "counts_declared" in stored.entry or not (values % 1 > 0).any()
+    if factors is not None and ((values < 0).any() or not whole):
+        raise changed
     own = None if factors is None else np.asarray(factors)[cohort.rows]
     if cohort.unit is not None:
         in_unit = members(cohort.unit)
@@ -61,7 +63,23 @@ def recall(stored: Stored, genes: Ints, level: int) -> tuple[Table, Floats]:
         values = values / own[:, None] if of_cells else log_counts(values, own)
     if isinstance(model, CurveModel) and model.changes is not None:
         values = model.changes @ values
+    if factors is None and not _gives_stored_effects(stored, genes, level, model, values):
+        raise changed
     return cohort.table, values
+
+
+def _gives_stored_effects(
+    stored: Stored, genes: Ints, level: int, model: Model, values: Floats
+) -> bool:
+    """Where effects are plain differences of means, they show whether the values were rescaled."""
+    if model.design is not None or "effect" not in stored.names or not model.labels[0][1]:
+        return True
+    (group, reference), labels = model.labels[0], model.cohort.table.group.text()
+    other = labels != group if stored.against_rest else labels == reference
+    means = [pd.DataFrame(values[rows]).mean().to_numpy() for rows in (labels == group, other)]
+    comparison = stored.comparisons.query("level == @level and group == @group").index.to_numpy()
+    effects = stored.statistic("effect", comparison)[0, genes]
+    return not (np.abs(means[0] - means[1] - effects) > 1e-3 * np.abs(effects) + 1e-6).any()
 
 
 def _columns_of(source: Source, genes: Ints) -> Ints:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
+from numbers import Real
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from .._study.curve_model import CurveModel
 from .._study.study import Study
 from ..stats.prior import MIN_GENES
 from .outcome import Outcome, expected_comparisons
+from .reading import MIN_COUNTED_GENES
 
 _MOST_GROUPS = 8  # that the log names
 
@@ -35,17 +37,22 @@ def _design_parts(study: Study, outcomes: list[Outcome]) -> Iterator[str]:
     yield f"{units} by {arguments.groupby!r}: {', '.join(shown)}"
 
     if arguments.split_by is not None:
-        yield f"in all, over {counted(len(outcomes), 'level')} of {arguments.split_by!r}"
+        yield f"summed over {counted(len(outcomes), 'level')} of {arguments.split_by!r}"
     yield from islice(dict.fromkeys(outcome.model.description for outcome in outcomes), 3)
     if formulas is not None:
         tested = formulas.group_term or outcomes[0].model.labels[0][0]
         yield f"testing {tested} in ~ {formulas.full}"
     for name, term in study.table.terms.items():
-        labelled = isinstance(term, Factor) or (formulas and name in formulas.categorical)
-        yield f"{name!r} as {'categories' if labelled else 'a slope'}"
+        if isinstance(term, Factor):
+            yield f"{name!r} as {len(term.labels):,} categories"
+        else:
+            labelled = formulas is not None and name in formulas.categorical
+            yield f"{name!r} as {'categories' if labelled else 'numbers'}"
     for outcome in outcomes:
         if outcome.data.normalisation != "none":
             yield f"counts, normalised as {outcome.data.normalisation}"
+        if outcome.data.linear:
+            yield "each cell is a replicate, for lack of a sample_key"
     left_out = study.left_out + [_within(note, own) for own in cohorts for note in own.left_out]
     if left_out:
         yield f"left out {', '.join(left_out)}"
@@ -65,11 +72,13 @@ def caveats(
         )
     yield from _skipped_groups(study, outcomes)
     yield from islice(filter(None, map(_range_caveat, outcomes)), 1)
-    if study.arguments.counts is None and _looks_unlogged(outcomes[0]):
+    yield from _scale_caveats(study, outcomes[0])
+    group = study.table.group
+    numbers = all(isinstance(value, Real) for value in group.values)
+    if study.formulas is not None and numbers and len(study.labels) > _MOST_GROUPS:
         yield (
-            f"{study.source.name} looks like TPM or other unlogged values, and is analysed as "
-            "given. Take a log first (sc.pp.log1p), or pass counts=True if these are estimated "
-            "counts."
+            f"{group.name!r} is groupby, so its {len(study.labels):,} values are categories. For a "
+            "slope, pass another column as groupby, and say what to test with reduced."
         )
     replicated = [outcome for outcome in outcomes if _has_replicates(outcome)]
     if len(replicated) < len(outcomes):
@@ -114,13 +123,31 @@ def _skipped_groups(study: Study, outcomes: list[Outcome]) -> Iterator[str]:
         yield f"The groups {listed(skipped)} are too small and get NaN: each needs {need}."
 
 
-def _looks_unlogged(outcome: Outcome) -> bool:
-    """No logged data has a gene in the hundreds, far above the typical one."""
+def _scale_caveats(study: Study, outcome: Outcome) -> Iterator[str]:
+    source, asked = study.source, study.arguments.counts
+    if asked and study.was_logged and not source.matrix.looks_like_counts():
+        yield (
+            "counts=True, but adata.X is not whole numbers, and adata.uns['log1p'] says that it "
+            "was logged. Leave counts out, or pass the layer of raw counts."
+        )
+    if asked is not None or outcome.data.normalisation != "none":
+        return
     moments = outcome.data.observed.moments
     means = moments.grand_mean + moments.offset
-    if outcome.data.normalisation != "none" or means.max() < 100 or means.min() < 0:
-        return False
-    return bool(means.max() > 20 * np.median(means))
+    # On a log scale, no gene is both in the dozens and far above the typical one.
+    if means.max() < 20 or means.min() < 0 or means.max() < 5 * np.median(means):
+        return
+    if source.matrix.shape[1] < MIN_COUNTED_GENES and source.matrix.looks_like_counts():
+        yield (
+            f"{source.name} looks like counts, but has under {MIN_COUNTED_GENES} genes, and so is "
+            "analysed as given. Pass counts=True or, better for the size factors, all genes and "
+            "a mask_var."
+        )
+    elif means.max() > 20 * np.median(means):
+        yield (
+            f"{source.name} looks like TPM or other unlogged values, and is analysed as given. "
+            "Take a log first (sc.pp.log1p), or pass counts=True if these are estimated counts."
+        )
 
 
 def _undefined_genes(tool: str, outcomes: list[Outcome]) -> Iterator[str]:

@@ -84,4 +84,4 @@ def _need_some(done: list[Any], failures: dict[str | None, str], study: Study) -
     if not done:
         split, reason = next(iter(failures.items()))
         where = f"No level of {study.arguments.split_by!r} can be tested. In {split!r}: "
-        raise ValueError(("" if split is None else where) + reason)
+        raise ValueError(("" if split is None else where) + reason + study.left_out_note)

@@ -26,6 +26,10 @@ STATISTICS = {
     ),
     "area_between_curves": ("total", "signed", "mean_gap", "pvalue", "padj", "log10_pvalue"),
 }  # fmt: skip
+OPTIONAL = {
+    "effect", "effect_low", "effect_high", "decibans_mean", "decibans_variance", "probability",
+}  # fmt: skip
+CURVE_ARRAYS = ("curve_mean", "curve_se", "curve_n", "gap", "gap_se", "gap_df")
 
 
 def obs_digest(adata: AnnData) -> str:

@@ -30,7 +30,7 @@ class Stored:
         if key not in known:
             maker = next((tool for tool, default in DEFAULT_KEYS.items() if default == key), None)
             advice = (
-                f"Run deciban.tl.{maker} first." if maker else "" if known else "Run a tool first."
+                f"Run deciban.tl.{maker or '...'} first" + ", or pass a key" * bool(known) + "."
             )
             raise not_found("The result", key, "adata.uns", known, advice)
         self.adata, self.key, self.entry = adata, key, adata.uns[key]
@@ -77,6 +77,13 @@ class Stored:
             if wanted is not None:
                 labels = list(dict.fromkeys(self.comparisons.get(name, [])))
                 place = f"the {'compared groups' if name == 'group' else 'levels'} of {self.key!r}"
+                if (
+                    name == "group"
+                    and isinstance(wanted, str)
+                    and wanted not in labels
+                    and wanted in self.entry.get("splits", [])
+                ):
+                    raise ValueError(f"{wanted!r} is a level of split_by: pass split={wanted!r}.")
                 found = find_labels(as_list(wanted), labels, f"{name}: the label", place)
                 chosen &= self.comparisons[name].isin([labels[i] for i in found]).to_numpy()
         if not chosen.any():

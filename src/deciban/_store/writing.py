@@ -11,8 +11,10 @@ from anndata import AnnData
 from .._messages import listed
 from .._types import Floats
 from .layout import (
+    CURVE_ARRAYS,
     DEFAULT_KEYS,
     FORMAT,
+    OPTIONAL,
     RANKED_BY,
     STATISTICS,
     is_result,
@@ -96,16 +98,27 @@ def write(adata: AnnData, key: str, result: Result) -> None:
         raise
 
 
+def _owned(adata: AnnData, key: str) -> dict[str, list[str]]:
+    """The names in `.var` and `.varm` that belong to an earlier result under `key`."""
+    if is_result(earlier := adata.uns.get(key, {})):
+        refuse_newer(key, earlier)
+        return {part: list(earlier[part]) for part in ("var_columns", "varm_keys")}
+    # Concatenating and aggregating keep .var but drop .uns. A full set of columns is still ours.
+    for names in STATISTICS.values():
+        always = [name for name in names if name not in OPTIONAL]
+        if all(f"{key}_{name}" in adata.var.columns for name in always):
+            own = [f"{key}_{name}" for name in (*names, "group", "split", *CURVE_ARRAYS)]
+            return {"var_columns": own, "varm_keys": own}
+    return {"var_columns": [], "varm_keys": []}
+
+
 def _refuse_taken(
     adata: AnnData, key: str, columns: list[str], matrices: list[str]
 ) -> dict[str, list[str]]:
     """Raise unless the names are free, or of an earlier result under `key`, and return its own."""
-    earlier: Any = adata.uns.get(key)
-    if ours := is_result(earlier):
-        refuse_newer(key, earlier)
-    owned = {part: list(earlier[part]) if ours else [] for part in ("var_columns", "varm_keys")}
+    owned = _owned(adata, key)
     taken = {
-        "uns": [key] if key in adata.uns and not ours else [],
+        "uns": [key] if key in adata.uns and not is_result(adata.uns[key]) else [],
         "var": sorted({*columns} & {*adata.var.columns} - {*owned["var_columns"]}),
         "varm": sorted({*matrices} & {*adata.varm} - {*owned["varm_keys"]}),
     }

@@ -57,7 +57,7 @@ class Arguments:
                 )
         for name in ("counts", "trend", "use_raw", "robust"):
             if not isinstance(value := getattr(self, name), bool | np.bool_ | None):
-                hint = f" For a layer, pass layer={value!r}." if isinstance(value, str) else ""
+                hint = f" For a layer, pass layer={value!r}." if name == "counts" else ""
                 raise TypeError(f"{name} must be True or False, not {value!r}.{hint}")
         if not (isinstance(self.min_effect, Real) and 0 <= self.min_effect < np.inf):
             raise ValueError(f"min_effect must be a number, 0 or more, not {self.min_effect!r}.")

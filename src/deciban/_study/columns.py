@@ -125,14 +125,15 @@ def as_term(values: pd.Series, *, categorical: bool = False) -> Factor | Floats:
     if (numbers := as_numbers(values)) is not None:
         return numbers
     factor = as_factor(values).refuse_lookalikes()
-    numeric = [_number(label) is not None for label in factor.labels]
+    numeric = [_number(label) for label in factor.labels]
     lone = np.count_nonzero(factor.sizes == 1)
-    if not categorical and len(numeric) > 5 and np.mean(numeric) > 0.8 and lone > len(numeric) / 3:
+    measured = lone > len(numeric) / 3 or any(number % 1 > 0 for number in numeric if number)
+    if not categorical and len(numeric) > 5 and numeric.count(None) < len(numeric) / 5 and measured:
         raise ValueError(
-            f"{factor.name!r} holds numbers as labels ({listed(factor.labels, 3)}), many of them "
-            "seen once, and each would get a coefficient of its own. For a slope, use "
-            f"pd.to_numeric(adata.obs[{factor.name!r}].astype(str), errors='coerce'). For "
-            f"categories, write C({factor.name}) in a design."
+            f"{factor.name!r} holds numbers as labels ({listed(factor.labels, 3)}), and each would "
+            f"get a coefficient of its own. For a slope, use pd.to_numeric(adata.obs["
+            f"{factor.name!r}].astype(str), errors='coerce'). For categories, write "
+            f"C({factor.name}) in a design."
         )
     return factor
 

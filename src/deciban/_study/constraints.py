@@ -1,13 +1,14 @@
 """What a formula's test restricts: a contrast, or all that a smaller model cannot express."""
 
+import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from .._messages import listed
-from .._types import Ints
+from .._messages import listed, warn
+from .._types import Floats, Ints
 from ..stats.design import Basis, Design
 from ..stats.hypotheses import Constraints
 from .cohort import Table
@@ -22,24 +23,42 @@ def from_contrast(contrast: Any, spec: Any, n_columns: int) -> Constraints:
 
     names = list(spec.column_names)
     try:
-        parsed = spec.get_linear_constraints(_by_position(contrast, names))
+        parsed = spec.get_linear_constraints(_prepared(contrast, names))
         matrix = np.asarray(parsed.constraint_matrix, dtype=float)
         if matrix.shape[1] != len(names) or not (np.isfinite(matrix).all() and matrix.any()):
             raise ValueError(f"it needs {len(names)} finite columns, not all zero")
-    except (FormulaicError, KeyError, RuntimeError, TypeError, ValueError) as error:
+    except (FormulaicError, LookupError, RuntimeError, TypeError, ValueError) as error:
         raise ValueError(
-            f"contrast={contrast!r} does not fit the design ({error}). Its coefficients are "
-            f"{listed(names, 40)}. In a string, put names with spaces, ':' or '-' in backticks. "
-            "A matrix has a row for each constraint and a column for each coefficient."
-        ) from error
+            f"contrast={contrast!r} does not fit the design ({str(error).splitlines()[0]}). Its "
+            f"coefficients are {listed(names, 40)}. Name them in a string, or pass a matrix with a "
+            "row for each constraint and a column for each coefficient."
+        ) from None
     pivots = linalg.qr(matrix.T, pivoting=True, mode="r")[-1]
     independent = np.sort(pivots[: np.linalg.matrix_rank(matrix)])
     padded = np.pad(matrix[independent], ((0, 0), (0, n_columns - len(names))))
-    return Constraints(padded, np.asarray(parsed.constraint_values, dtype=float)[independent])
+    values = np.asarray(parsed.constraint_values, dtype=float)[independent]
+    written = ", ".join(_written(row, names) for row in matrix[independent])
+    if not isinstance(contrast, str) and names[0] == "Intercept" and matrix[:, 0].any():
+        warn(
+            f"The contrast is {written}, which tests the level of expression too. To subtract "
+            "group means, as in limma, start the design with '~ 0 +'."
+        )
+    return Constraints(padded, values, contrast if isinstance(contrast, str) else written)
 
 
-def _by_position(contrast: Any, names: list[str]) -> Any:
-    """A Series or a DataFrame is matched to the coefficients by name, whichever way round."""
+def _written(weights: Floats, names: list[str]) -> str:
+    parts = (f"{weight:+g} {name}" for weight, name in zip(weights, names, strict=True) if weight)
+    return " ".join(parts).replace("+1 ", "+ ").replace("-1 ", "- ").removeprefix("+ ")
+
+
+def _prepared(contrast: Any, names: list[str]) -> Any:
+    """Quote the coefficients in a string, or match a table to them by name, whichever way round."""
+    if isinstance(contrast, str):
+        known = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+        pattern = rf"`[^`]*`|(?<![\w:])({known})(?![\w:\[])"
+        return re.sub(pattern, lambda found: f"`{found[1]}`" if found[1] else found[0], contrast)
+    if np.ndim(contrast) == 0 and not isinstance(contrast, dict):
+        raise TypeError("it is a single number")
     if isinstance(contrast, pd.Series):
         contrast = contrast.to_frame()
     if not isinstance(contrast, pd.DataFrame):

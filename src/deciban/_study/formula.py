@@ -1,5 +1,6 @@
 """Formulas and their design matrices, through formulaic."""
 
+import re
 from dataclasses import dataclass
 from math import prod
 from typing import Any, Self
@@ -13,7 +14,14 @@ from . import limits
 from .arguments import Arguments
 from .cohort import Table
 from .columns import Factor
+from .expressions import columns_in
 from .matrices import Columns
+
+_NOT_OFFERED = {
+    r"\|": "there are no random effects: pass the subject as sample_key",
+    r"\bas\.\w+\(": "there is no as.factor or as.numeric: use C(column), or the plain column",
+    r"[~+]\s*\.\s*($|[-+])": "'.' is not offered: name the columns",
+}
 
 
 @dataclass(frozen=True)
@@ -57,7 +65,7 @@ class Formulas:
     def categorical(self) -> set[str]:
         """The variables that are wrapped in C()."""
         factors = [f for term in [*self.full, *(self.reduced or [])] for f in term.factors]
-        return {name for f in factors if f.expr.startswith("C(") for name in _factor_variables(f)}
+        return {name for f in factors if f.expr.startswith("C(") for name in columns_in(f)}
 
     @property
     def group_term(self) -> str | None:
@@ -111,30 +119,28 @@ def _parse(text: str, argument: str) -> Any:
     from formulaic import Formula, SimpleFormula
     from formulaic.errors import FormulaicError
 
-    example = (
-        "Write it like '~ batch + condition', with backticks around names such as `cell type`."
-    )
+    example = "Write it like '~ batch + condition', with backticks around names like `cell type`."
     if not isinstance(text, str):
         raise TypeError(f"{argument} must be a formula, not a {type(text).__name__}. {example}")
+    bare = re.sub("`[^`]*`", "", text)
     try:
-        formula = Formula(text)
-        if isinstance(formula, SimpleFormula):
-            formula.required_variables  # noqa: B018  (parses the Python inside it)
-            return formula
-        problem = "it has a left-hand side, or a '|', where sample_key is the way"
+        for pattern, problem in _NOT_OFFERED.items():
+            if re.search(pattern, bare):
+                raise SyntaxError(problem)
+        if not isinstance(formula := Formula(text), SimpleFormula):
+            raise SyntaxError("it has a left-hand side, which is always the gene: leave it out")
+        for term in formula:
+            _variables(term)
     except (FormulaicError, SyntaxError) as error:
         problem = str(error).splitlines()[0]
-    raise ValueError(f"{argument}={text!r} is not a valid formula ({problem}). {example}")
-
-
-def _factor_variables(factor: Any) -> set[str]:
-    if factor.eval_method.value == "lookup":
-        return {factor.expr}
-    return {str(name) for name in factor.required_variables}
+        raise ValueError(
+            f"{argument}={text!r} is not a valid formula ({problem}). {example}"
+        ) from None
+    return formula
 
 
 def _variables(term: Any) -> set[str]:
-    return {name for factor in term.factors for name in _factor_variables(factor)}
+    return {name for factor in term.factors for name in columns_in(factor)}
 
 
 def _width(term: Any, frame: pd.DataFrame) -> int:
@@ -142,7 +148,7 @@ def _width(term: Any, frame: pd.DataFrame) -> int:
     return prod(
         max(frame[name].nunique() - 1, 1)
         for factor in term.factors
-        for name in _factor_variables(factor)
+        for name in columns_in(factor)
         if factor.expr.startswith("C(") or frame[name].dtype == "category"
     )
 

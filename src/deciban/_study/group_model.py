@@ -10,7 +10,7 @@ from .._messages import listed
 from .._types import Floats, Ints
 from ..stats.design import Design, firsts
 from ..stats.estimates import Comparisons
-from ..stats.hypotheses import GroupDifferences, Hypothesis
+from ..stats.hypotheses import Constraints, GroupDifferences, Hypothesis
 from . import limits
 from .cohort import DISCRETE, OWN_CURVE, Cohort, Table
 from .columns import Factor, codes_of, combine
@@ -51,7 +51,8 @@ def plan_groups(study: Study, cohort: Cohort) -> GroupModel:
     columns, hypothesis = _columns_and_hypothesis(study, table, comparisons, cell)
     design, sample_means, description = Design(columns.matrix, cell, cell), None, "unpaired"
     columns.refuse_confounding(design.basis, hypothesis.joint)
-    labels = labels or [(" + ".join(columns.touched(hypothesis.joint)), "")]
+    if isinstance(hypothesis, Constraints):
+        labels = [(hypothesis.name or " + ".join(columns.touched(hypothesis.joint)), "")]
     if (sample := table.sample) is not None and cohort.is_repeated:
         design, hypothesis, sample_means = over_samples(columns, hypothesis, table, sample, cells)
         kind = "paired within" if sample_means is None else "unpaired, between the samples of"
@@ -160,7 +161,7 @@ def _columns_and_hypothesis(
 def _need_replicates(count: int, rank: int, cohort: Cohort) -> None:
     if count <= rank:
         sample = cohort.table.sample
-        units = "observations" if sample is None else f"samples of {sample.name!r}"
+        units = "observations" if sample is None else f"pooled samples of {sample.name!r}"
         raise UntestableError(
             f"Replicates are needed: the design has {rank} coefficients for {count} {units}, which "
             "leaves no residual degrees of freedom. Add replicates, or drop a term."

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 from .._messages import listed, not_found
@@ -65,10 +66,18 @@ def _checked(data: Any, name: str) -> Matrix:
     data = data.to_numpy() if hasattr(data, "to_numpy") else data
     if data.dtype.kind not in "biuf":
         raise TypeError(
-            f"{name} holds values of type {data.dtype}, not real numbers. If it came from a table, "
-            "look for a column of names or for text such as 'n/a', then use .astype(float)."
+            f"{name} holds values of type {data.dtype}, not real numbers{_first_text(data)}. Mend "
+            "such values or make them NaN, and then use .astype(float)."
         )
     return Matrix.of(data)
+
+
+def _first_text(data: Any) -> str:
+    if not isinstance(data, np.ndarray) or data.dtype != object:
+        return ""
+    text = pd.isna(pd.to_numeric(data.ravel(), errors="coerce")) & ~pd.isna(data.ravel())
+    row, gene = np.unravel_index(text.argmax(), data.shape)
+    return f", such as {data[row, gene]!r} in row {row} and column {gene}"
 
 
 def _in_raw(adata: AnnData, positions: Ints) -> Ints:

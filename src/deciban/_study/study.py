@@ -23,10 +23,11 @@ class Study:
         if not adata.n_obs or not adata.n_vars:
             raise ValueError(
                 f"adata has {adata.n_obs} observations and {adata.n_vars} genes. "
-                "Check the filter or subset that made it."
+                "Check the filter that made it, or the separator if it was read from a table."
             )
         self.arguments, self.n_vars = arguments, adata.n_vars
         self.source = Source.of(adata, arguments)
+        self.was_logged = self.source.name == "adata.X" and "log1p" in adata.uns
         self.mask = as_mask(adata, arguments.mask_obs, "obs")
         self.used, self.left_out = self.mask.copy(), list[str]()
 
@@ -51,6 +52,11 @@ class Study:
             self.used &= ~rows
         if not self.used.any():
             raise ValueError(f"No observations are left: {', '.join(self.left_out)}. Fill them in.")
+
+    @property
+    def left_out_note(self) -> str:
+        """For the end of an error, which may be due to these."""
+        return f" Left out: {', '.join(self.left_out)}." if self.left_out else ""
 
     def cohorts(self) -> Iterator[Cohort]:
         rows = np.flatnonzero(self.used)
@@ -82,19 +88,22 @@ class Study:
         """Set `labels`, `reference` and `compared`, and use only their observations."""
         group, arguments = everyone.take(self.used), self.arguments
         labels, sizes, place = group.labels, group.sizes, f"the labels of {group.name!r}"
-        if len(labels) > 10 and arguments.groups is None and np.mean(sizes == 1) > 0.5:
+        named = arguments.groups
+        if isinstance(named, str) and named == "all" and named not in labels:  # as in scanpy
+            named = None
+        if len(labels) > 10 and named is None and np.mean(sizes == 1) > 0.5:
             raise ValueError(
                 f"Most of the {len(labels):,} groups in {group.name!r} have one observation, as "
                 "barcodes, sample names or measurements do. Pass the column of conditions or "
                 "clusters."
             )
         advice = "Compare fewer at a time, with `groups` and a named reference."
-        limits.check("groups", len(as_list(arguments.groups) or labels), limits.MAX_GROUPS, advice)
+        limits.check("groups", len(as_list(named) or labels), limits.MAX_GROUPS, advice)
         chosen = set(range(len(labels)))
-        if arguments.groups is None:
+        if named is None:
             group.refuse_lookalikes("name them apart in `groups`")
         else:
-            chosen = set(find_labels(as_list(arguments.groups), labels, "groups: the label", place))
+            chosen = set(find_labels(as_list(named), labels, "groups: the label", place))
 
         self.reference: str | None = None
         self.against_rest = isinstance(arguments.reference, str) and arguments.reference == "rest"
@@ -114,6 +123,7 @@ class Study:
                 f"A comparison needs at least two groups, and {group.name!r} gives only "
                 f"{listed(self.labels) if self.compared else 'one or none'}. Check groupby, groups "
                 "and mask_obs. For one group against all others, pass reference='rest'."
+                + self.left_out_note
             )
         kept = set(self.labels)
         self.used &= np.array([label in kept for label in [*everyone.labels, None]])[everyone.codes]

@@ -31,15 +31,7 @@ def find_genes(adata: AnnData, genes: Any, gene_symbols: str | None, *, unique: 
     if len(missing):
         name = wanted[missing[0]]
         place = f"adata.var[{gene_symbols!r}]" if gene_symbols else "adata.var_names"
-        holders = [
-            key for key in adata.var.columns if (column(adata, key, "", "var") == name).any()
-        ]
-        advice = (
-            f"It is in adata.var[{holders[0]!r}]: pass gene_symbols={holders[0]!r}."
-            if holders
-            else ""
-        )
-        raise not_found("The gene", name, place, names, advice)
+        raise not_found("The gene", name, place, names, _advice(adata, name))
     if unique and len(positions) > len(wanted):
         repeated = names[names.duplicated() & names.isin(wanted)].unique()
         raise ValueError(
@@ -51,6 +43,17 @@ def find_genes(adata: AnnData, genes: Any, gene_symbols: str | None, *, unique: 
             )
         )
     return positions
+
+
+def _advice(adata: AnnData, name: Any) -> str:
+    if not isinstance(name, str):
+        return "Genes go by name, as in the column 'gene' of deciban.get.results."
+    if name in adata.uns:
+        return f"For the result of that name, pass key={name!r}."
+    for key in adata.var.columns:
+        if (column(adata, key, "", "var").astype(object) == name).any():
+            return f"It is in adata.var[{key!r}]: pass gene_symbols={key!r}."
+    return ""
 
 
 def best_first(strength: Floats) -> Ints:
@@ -68,6 +71,6 @@ def top_genes(stored: Stored, count: int, comparisons: Ints) -> Ints:
     strength = np.fmax.reduce(stored.strength(comparisons))
     if np.isnan(strength).all():
         raise ValueError(
-            f"No gene has a value in the result {stored.key!r}. See the warnings of its tool."
+            f"No gene has a value in the result {stored.key!r}. Check the subset, or run it again."
         )
     return best_first(strength)[: min(count, np.count_nonzero(~np.isnan(strength)))]

@@ -216,16 +216,15 @@ def _observations(stored: Stored, genes: Ints, comparisons: Ints) -> dict[int, P
             table, values = recall(stored, own, level)
         except OutdatedError:
             continue
+        x, codes, ends = table.positions, table.group.codes, knots["position"][rows]
+        if not np.allclose([x.min(), x.max()], [ends.min(), ends.max()], atol=np.ptp(ends) / 20):
+            continue
         for gene, column, weights, heights in zip(own, values.T, n, means, strict=True):
-            seen = column[~np.isnan(column)]
             # The matrix may have been transformed since, or be pooled otherwise than the curves.
-            same = len(seen) == round(np.nansum(weights)) > 0
-            if (
-                same
-                and abs(seen.mean() - np.nansum(weights * heights) / len(seen)) <= 0.5 * seen.std()
-            ):
-                x, codes = np.asarray(table.x), table.group.codes
-                points[gene] = {
-                    g: (x[codes == i], column[codes == i]) for i, g in enumerate(table.group.labels)
-                }
+            seen = column[~np.isnan(column)]
+            if not len(seen) or len(seen) != round(np.nansum(weights)):
+                continue
+            if abs(seen.mean() - np.nansum(weights * heights) / len(seen)) <= seen.std() / 20:
+                labels = enumerate(table.group.labels)
+                points[gene] = {label: (x[codes == i], column[codes == i]) for i, label in labels}
     return points

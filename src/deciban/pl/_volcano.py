@@ -7,7 +7,7 @@ from matplotlib.lines import Line2D
 
 from .._docs import documented
 from .._store import Stored
-from ..get._genes import best_first, gene_names, top_genes
+from ..get._genes import best_first, gene_names
 from ._canvas import RASTER_ABOVE, Canvas, Drawn, name_points, name_width, scatter
 from ._content import comparison_panels, group_colours, statistic_in, value_name
 
@@ -62,13 +62,16 @@ def volcano(
         )
     panels = comparison_panels(stored, stored.choose(group, split), ax)
     sides = _sides(stored, np.unique([comparisons for _, comparisons in panels]))
-    room = name_width(names[top_genes(stored, n_labels, stored.choose(group, split))])
+    heights = [
+        statistic_in(stored, "decibans", own)
+        if bayes
+        else -statistic_in(stored, "log10_pvalue", own)
+        for _, own in panels
+    ]
+    room = max(name_width(names[best_first(y)[:n_labels]]) for y in heights)
     canvas = Canvas(len(panels), ax, most_columns=3, size=(17 + 2 * room, 21))
-    for panel, (title, comparisons) in zip(canvas.axes, panels, strict=True):
+    for panel, (title, comparisons), y in zip(canvas.axes, panels, heights, strict=True):
         x = statistic_in(stored, "signed" if area else "effect", comparisons)
-        y = statistic_in(stored, "decibans" if bayes else "log10_pvalue", comparisons) * (
-            1 if bayes else -1
-        )
         found = y > 20 if bayes else statistic_in(stored, "padj", comparisons) < 0.05
         layers = ~found, found & (x >= 0), found & (x < 0)
         for genes, colour in zip(layers, (_NEITHER, sides[0][1], sides[1][1]), strict=True):

@@ -18,6 +18,7 @@ class Constraints:
 
     matrix: Floats
     values: Floats | float = 0.0
+    name: str = ""
 
     def maps(self, fit: LinearFit) -> Floats:
         return self.matrix[None]
