@@ -27,6 +27,8 @@ def along(values, dtype=None):
         (["0", "2 h", "10 h", "24 h"], "h"),
         (["Day 0", "Day 2", "day 10", "Day 24"], "Day"),
         (["day-0", "day-2", "day-10", "day-24"], "day"),
+        (["day.0", "day.2", "day.10", "day.24"], "day"),
+        (["Day -25", "Day -23", "Day -15", "Day -1"], "Day"),
         (["D-1", "D1", "D9", "D23"], "D"),
         (["1 day", "3 days", "11 days", "25 days"], "days"),
         (pd.to_timedelta(HOURS, "h"), "hours"),
@@ -41,6 +43,17 @@ def test_numbers_as_people_hold_them(values, unit, dtype):
     assert adata.uns["area"]["x_unit"] == unit
     assert unit in db.pl.curves(adata, "g0", show=False).get_xlabel()
     assert_same(run("area", adata, baseline=values[1]), run("area", study(), baseline=2))
+
+
+@pytest.mark.parametrize("baseline", [2, np.int64(2), "2", "2h", np.timedelta64(120, "m")])
+def test_a_baseline_of_durations_is_in_their_unit(baseline):
+    found = run("area", along(pd.to_timedelta(HOURS, "h")), baseline=baseline)
+    assert_same(found, run("area", study(), baseline=2))
+
+
+def test_a_baseline_midway_between_two_times():
+    adata = study()
+    assert run("area", adata, mask_obs=adata.obs["x"] < 3, baseline=1)["pvalue"].notna().all()
 
 
 def test_rounding_does_not_split_a_time_point():

@@ -110,6 +110,23 @@ def test_subjects_seen_in_both_groups_are_paired(rng):
     assert (adata.var["area_padj"][:300] < 0.05).mean() > 0.9
 
 
+def test_one_subject_in_each_group_is_no_replication():
+    adata = study(replicates=4)
+    adata.obs["subject"] = adata.obs["group"]
+    with pytest.warns(UserWarning, match="Without replicates"):
+        table = run("area", adata, sample_key="subject", covariates=["batch", "age"])
+    assert table["pvalue"].isna().all()
+
+
+def test_baselines_alone_are_no_replicates():
+    adata = study()
+    adata.X[(adata.obs["pair"] != "p0") & (adata.obs["x"] > 0), 20] = np.nan
+    with pytest.warns(UserWarning, match="1 gene cannot be tested"):
+        run("area", adata, sample_key="subject", baseline=0)
+    assert np.isnan(adata.var["area_pvalue"]["g20"])
+    assert adata.var["area_total"]["g20"] > 0
+
+
 def test_baseline_is_taken_within_each_sample():
     adata = study()[np.arange(24) != 7].copy()
     before = run("area", adata, sample_key="subject", baseline=0)

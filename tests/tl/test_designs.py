@@ -129,6 +129,17 @@ def test_a_tested_number_is_never_averaged_away(rng):
         run("rvm", study(replicates=40), sample_key="batch", **options)
 
 
+def test_a_contrast_keeps_its_meaning_in_a_level_that_lacks_a_group():
+    adata = study(n_groups=3, replicates=4)
+    adata = adata[(adata.obs["group"] != "a") | (adata.obs["batch"] == "p")].copy()
+    with pytest.warns(UserWarning, match="'q' in 'batch' cannot be tested"):
+        table = run("rvm", adata, split_by="batch", contrast="group[T.c]")
+    assert table.query("split == 'q'")["effect"].isna().all()
+    found = run("rvm", adata, split_by="batch", contrast="group[T.c] - group[T.b]")
+    expected = run("rvm", adata[adata.obs["batch"] == "q"].copy())
+    assert_same(found.query("split == 'q'").drop(columns="split"), expected)
+
+
 def test_a_missed_visit_does_not_leak_into_a_test_between_samples():
     adata = study(replicates=4)[np.arange(32) != 13].copy()
     options = {"sample_key": "subject", "design": "~ group + C(x)"}

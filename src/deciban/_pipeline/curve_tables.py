@@ -61,7 +61,7 @@ def curve_tables(
 
 def _curves(model: CurveModel) -> Iterator[tuple[str, bool, Floats]]:
     """Each curve's group, whether it is the curve of that group's rest, and its knots."""
-    groups = model.cohort.table.group.labels
+    groups = model.groups
     labels = groups + [group for group, _ in model.labels]
     for index, positions in enumerate(model.layout.all_knots):
         yield labels[index], index >= len(groups), positions

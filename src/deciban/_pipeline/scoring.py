@@ -63,7 +63,7 @@ def flat_bayes(_: Arguments, model: GroupModel, data: Data) -> Scores:
 def area(seed: int, arguments: Arguments, model: CurveModel, data: Data) -> Scores:
     found = compare_curves(
         model.design, model.layout, data.observed,
-        sample=model.sample, log2=data.linear, trend=data.trend(arguments.trend), seed=seed,
+        repeats=model.repeats, log2=data.linear, trend=data.trend(arguments.trend), seed=seed,
     )  # fmt: skip
     return Scores(found.statistics, found.prior, found)
 

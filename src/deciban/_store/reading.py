@@ -126,14 +126,13 @@ class Stored:
         return strength(self.tool, {name: self.statistic(name, comparisons) for name in names})
 
     def strongest(self) -> Ints:
-        """For each gene, the comparison that `.var` shows, or 0 if it has none."""
+        """For each gene, the comparison that `.var` shows. If it has none, one that was made."""
         if len(self.comparisons) == 1:
             return np.zeros(self.adata.n_vars, dtype=int)
         parts = [part for part in ("group", "split") if part in self.comparisons]
-        index = pd.MultiIndex.from_frame(self.comparisons[parts])
-        return np.maximum(
-            index.get_indexer(pd.MultiIndex.from_arrays([self.column(p) for p in parts])), 0
-        )
+        shown = pd.MultiIndex.from_arrays([self.column(part) for part in parts])
+        found = pd.MultiIndex.from_frame(self.comparisons[parts]).get_indexer(shown)
+        return np.where(found < 0, found.max(initial=0), found)
 
     @property
     def observations_unchanged(self) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,8 @@ from .._types import Floats, Ints
 from .columns import Factor, as_factor, as_numbers, find_labels
 from .limits import UntestableError
 
-_LABEL = re.compile(r"(\D*?)([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)(\D*)")
+_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|(?<!\w)\.\d+)(?:[eE][-+]?\d+)?")  # "day.1" is day 1
+_LABEL = re.compile(rf"(\D*?)({_NUMBER.pattern})(\D*)")
 _NO_VALUE = {"nan", "na", "<na>", "n/a", "none", "inf", "-inf"}
 _TIME_UNITS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
 
@@ -69,7 +71,8 @@ class Axis:
         """A user's `baseline`, which may be written like the column."""
         if self.names:
             return find_labels([value], self.names, "baseline", "the labels of x")[0]
-        if self.unit in _TIME_UNITS and not isinstance(value, int | float | np.floating):
+        plain = isinstance(value, Real) or (isinstance(value, str) and _NUMBER.fullmatch(value))
+        if self.unit in _TIME_UNITS and (isinstance(value, np.timedelta64) or not plain):
             when = pd.Timedelta(value) if self.origin is None else pd.Timestamp(value) - self.origin
             return when.total_seconds() / _TIME_UNITS[self.unit]
         parsed = _numbers_in([str(value)])
@@ -89,9 +92,11 @@ def _numbers_in(labels: list[str]) -> tuple[Floats, str] | None:
     parts = [match.groups() for match in matches if match]
     if len(parts) < len(valued):
         return None
-    if all(before and number[0] == "-" for before, number, _ in parts):  # "day-2" is a hyphen
+    if all(
+        before[-1:].isalnum() and number[0] == "-" for before, number, _ in parts
+    ):  # "day-2" is a hyphen
         parts = [(before, number[1:], after) for before, number, after in parts]
-    units = [f"{before.strip(' _')} {after.strip(' _')}".strip() for before, _, after in parts]
+    units = [f"{before.strip(' _.')} {after.strip(' _')}".strip() for before, _, after in parts]
     # Zero is zero in any unit, so it may go without one.
     named = [unit for unit, part in zip(units, parts, strict=True) if unit or float(part[1])]
     if len({_plain(unit) for unit in named}) > 1:

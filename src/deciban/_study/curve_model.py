@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from .._messages import counted
-from .._types import Floats, Ints
+from .._types import Floats
+from ..stats.clusters import Repeats
 from ..stats.curves import Layout
-from ..stats.design import Design
+from ..stats.design import Design, firsts
 from . import limits
 from .axis import positions
 from .baseline import baseline_position, changes, with_baseline
-from .cohort import DISCRETE, Cohort
+from .cohort import DISCRETE, Cohort, Table
 from .columns import codes_of
 from .continuous import heights_table, on_shared_knots
 from .curve_layout import cells_along, curve_design, range_caveat, with_pairs
@@ -25,10 +26,11 @@ from .study import Study
 class CurveModel(Model):
     design: Design
     layout: Layout
+    groups: list[str]
+    """Those that have a curve, in the layout's order."""
     known: tuple[Floats, Floats]
     """Ascending values of `x`, and their positions on the scaled axis."""
-    sample: Ints | None
-    """Of each observation of the design, if they are repeated measures."""
+    repeats: Repeats | None
     splines: list[SampleSpline] | None
     """If each sample gets a curve: the design's observations are then their heights."""
     changes: Any
@@ -76,9 +78,17 @@ def plan_curves(study: Study, cohort: Cohort) -> CurveModel:
         cells=design.cell if not repeated else cells_along(cohort.table, knots),
         description=f"{counted(count, 'knot')} along {name!r}, {kind}",
         layout=layout,
+        groups=table.group.labels,
         known=known,
-        sample=table.sample.codes if table.sample is not None and repeated else None,
+        repeats=_repeats(table, rebase) if repeated else None,
         splines=splines,
         changes=rebase,
         caveat=range_caveat(everyone, layout, table.group.labels),
     )
+
+
+def _repeats(table: Table, rebase: Any) -> Repeats:
+    assert table.sample is not None
+    group = table.group.codes
+    noisy = np.ones(len(table), dtype=bool) if rebase is None else abs(rebase).sum(axis=1) > 0
+    return Repeats(table.sample.codes, noisy, np.bincount(group[firsts(table.owners)])[group] > 1)

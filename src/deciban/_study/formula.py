@@ -82,9 +82,12 @@ class Formulas:
         return [term for term in self.full if self.groupby in _variables(term)]
 
     def columns(
-        self, table: Table, base: str | None, *, reduced: bool = False
+        self, table: Table, base: str | None, *, reduced: bool = False, like: Any = None
     ) -> tuple[Columns, Any]:
-        """The design matrix, with `base` as the first group, and formulaic's account of it."""
+        """The design matrix, with `base` as the first group, and formulaic's account of it.
+
+        Given an earlier account as `like`, the columns are the same, whatever levels are absent.
+        """
         from formulaic.errors import FormulaicError
 
         formula, name = (self.reduced, "reduced") if reduced else (self.full, "design")
@@ -94,7 +97,8 @@ class Formulas:
         )
         limits.check_design(1, sum(_width(term, frame) for term in formula), repr(str(formula)))
         try:
-            built = formula.get_model_matrix(frame, output="sparse", na_action="raise", context={})
+            options = {} if like else {"output": "sparse", "na_action": "raise"}
+            built = (like or formula).get_model_matrix(frame, context={}, **options)
         except (FormulaicError, ValueError) as error:
             raise ValueError(f"{name}={str(formula)!r} cannot be evaluated: {error}") from error
         spec, matrix = built.model_spec, sparse.csr_array(built.__wrapped__, dtype=float)

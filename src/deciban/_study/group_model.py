@@ -139,7 +139,8 @@ def _columns_and_hypothesis(
     if formulas is None:
         main, term = Columns.indicators(group.codes, group.name), group.name
     else:
-        (main, spec), term = formulas.columns(table, study.reference), formulas.group_term or ""
+        main, spec = formulas.columns(table, study.reference, like=study.coefficients)
+        term = formulas.group_term or ""
     covariates = Columns.covariates(table, study.covariates)
     columns = main + covariates
     limits.check_design(cell.max() + 1, len(columns.terms), columns.described)

@@ -1,6 +1,8 @@
 """An AnnData and the arguments, resolved into the observations and groups to compare."""
 
 from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from anndata import AnnData
@@ -57,6 +59,13 @@ class Study:
     def left_out_note(self) -> str:
         """For the end of an error, which may be due to these."""
         return f" Left out: {', '.join(self.left_out)}." if self.left_out else ""
+
+    @cached_property
+    def coefficients(self) -> Any:
+        """What a contrast's names mean, even in a level of `split_by` that lacks a group."""
+        if self.formulas is None or self.formulas.contrast is None:
+            return None
+        return self.formulas.columns(self.table.take(self.used), self.reference)[1]
 
     def cohorts(self) -> Iterator[Cohort]:
         rows = np.flatnonzero(self.used)

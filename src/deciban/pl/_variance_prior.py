@@ -60,6 +60,8 @@ def variance_prior(
             for name in ("residual_variance", "prior_variance", "df")
         )
         shape, used = a[row["level"]], residual > 0
+        if not used.any():
+            continue
         logs = np.log(residual[used] / prior[used])
         counts, edges = np.histogram(
             logs, 50, np.quantile(logs, [0.002, 1]) + np.array([-0.3, 0.3])

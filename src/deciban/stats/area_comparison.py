@@ -7,6 +7,7 @@ import numpy as np
 from .._types import Floats, Ints
 from .area import absolute_area, area_of
 from .area_noise import Independent, Repeated
+from .clusters import Repeats
 from .curves import Curve, Layout
 from .design import Design
 from .linear import LinearFit
@@ -31,18 +32,18 @@ def compare_curves(
     layout: Layout,
     observed: Observed,
     *,
-    sample: Ints | None,
+    repeats: Repeats | None,
     log2: bool,
     trend: Floats | None,
     seed: int,
 ) -> AreaTest:
-    """Compare curves. `sample` says which observations are repeated measures, if any are."""
+    """Compare curves. `repeats` describes the samples, if they are measured repeatedly."""
     complete = layout.gaps(layout.curves(LinearFit.blank(design), log2=False))
     linearised = log2 and layout.baseline is not None
     noise = (
         Independent(complete, seed, linearised=linearised)
-        if sample is None
-        else Repeated(complete, design, sample)
+        if repeats is None
+        else Repeated(complete, design, repeats)
     )
 
     def examine(fit: LinearFit, genes: Ints) -> dict[str, Floats]:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from .._types import Floats, Ints
+from .._types import Floats
 from .area import knot_widths
 from .area_null import exact_log_pvalues, matched_log_pvalues, mean_chi, noise_of, tail_coherence
-from .clusters import Clusters
+from .clusters import Clusters, Repeats
 from .curves import Curve
 from .design import Design
 from .estimates import Moderated, without_rounding
@@ -80,8 +80,8 @@ class Repeated:
     like chi variables, on more dimensions the less coherent the noise is.
     """
 
-    def __init__(self, complete: Gaps, design: Design, sample: Ints) -> None:
-        self._clusters = Clusters(design, sample)
+    def __init__(self, complete: Gaps, design: Design, repeats: Repeats) -> None:
+        self._clusters = Clusters(design, repeats)
         self._complete_df = LinearFit.blank(design).df.item()
         self._df = np.array(
             [[self._clusters.df(gap.influence[0], knot_widths(w)[:, 0])] for gap, w in complete]
@@ -91,7 +91,8 @@ class Repeated:
         return max(rows, knots * self._clusters.count, 4 * knots**2)
 
     def examine(self, fit: LinearFit, curves: list[Curve], gaps: Gaps) -> Examined:
-        residuals, seen = self._clusters.residuals(fit), self._clusters.seen(fit)
+        seen = self._clusters.seen(fit)
+        residuals = self._clusters.residuals(fit) * seen
         variances = [self._variances(curve, residuals, seen) for curve in curves]
         return variances, [self._of_gap(*gap, residuals, seen) for gap in gaps]
 
@@ -107,8 +108,10 @@ class Repeated:
         # that which shows in the residuals.
         scores = self._clusters.scores(gap.influence, residuals)
         visible = gap.influence * seen.T[:, None]
-        estimated, plain, shown = (x @ x.mT for x in (scores, gap.influence, visible))
-        (sd, coherence), (error, least) = noise_of(estimated, widths), noise_of(plain, widths)
+        noisy = gap.influence * self._clusters.noisy
+        estimated, plain, shown = (x @ x.mT for x in (scores, noisy, visible))
+        in_use = np.einsum("gkr,gkr->rg", visible, visible) > 1e-12
+        sd, coherence = noise_of(estimated, widths)
         shape = knot_widths(widths) * gap.mean
         shape = np.where(shape.any(axis=0), shape, knot_widths(widths))
 
@@ -117,9 +120,11 @@ class Repeated:
 
         found = {
             "sd": sd / noise_of(shown, widths)[0],
-            "error": error,
+            "samples": np.count_nonzero(self._clusters.in_sample @ in_use, axis=0),
+            "error": noise_of(plain, widths)[0],
             "coherence": coherence,
-            "least_coherence": least,
+            # All changes share the noise of their baseline, though its own row shows none.
+            "least_coherence": noise_of(gap.influence @ gap.influence.mT, widths)[1],
             "shape_ss": weighted_sum(shape, gap.mean) ** 2 / along(plain),
             "shape_variance": along(estimated) / along(shown),
         }
@@ -128,6 +133,7 @@ class Repeated:
 
     def test(self, found: dict[str, Floats], moments: Moments, trend: Floats | None) -> Tested:
         knot_df = self._df * found["residual_df"] / max(self._complete_df, 1)
+        knot_df = np.minimum(knot_df, found["samples"] - 1)
         knot_df = np.where(knot_df > 0, knot_df, np.nan)
         # A correlation estimated on v degrees of freedom has a square of 1 / v even if it is 0.
         unbiased = (knot_df * found["coherence"] - 1) / (knot_df - 1)

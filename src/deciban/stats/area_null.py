@@ -44,7 +44,9 @@ def _areas_of_directions(
     # The far tail comes from directions near a constant gap, which are rare among many knots.
     # Half of the draws are stretched that way, and all are weighted to make up for it.
     axis, stretch = root @ knot_widths(widths)[:, 0], np.sqrt(rank)
-    axis /= np.linalg.norm(axis)
+    if np.linalg.norm(axis) < 1e-6 * np.sqrt(values[-1]) * widths.sum():  # around a baseline
+        axis = vectors[:, -1]
+    axis = axis / np.linalg.norm(axis)
     draws[:, ::2] += np.outer(axis * (stretch - 1), axis @ draws[:, ::2])
     draws /= np.sqrt(np.einsum("kd,kd->d", draws, draws))
     stretched = (1 - (1 - stretch**-2) * (axis @ draws) ** 2) ** (-rank / 2) / stretch

@@ -1,22 +1,36 @@
 """Standard errors that take whole samples as the unit of evidence (Bell and McCaffrey 2002)."""
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from .._types import Floats, Ints
+from .._types import Bools, Floats, Ints
 from .design import Design, members, within_codes
 from .linear import LinearFit, times
 
 _BLIND = 1e-8  # a row this close to a leverage of 1 has no residual
 
 
+@dataclass(frozen=True)
+class Repeats:
+    """Of each observation in a design of repeated measures."""
+
+    sample: Ints
+    noisy: Bools
+    """False for the baseline of changes, which is zero by construction."""
+    replicated: Bools
+    """Whether its group has another sample, without which its residual says nothing."""
+
+
 class Clusters:
     """The samples of a design that has a row for each observation."""
 
-    def __init__(self, design: Design, sample: Ints) -> None:
-        self._q, self._sample = design.basis.q, sample[design.first]
+    def __init__(self, design: Design, repeats: Repeats) -> None:
+        self._q, self._sample = design.basis.q, repeats.sample[design.first]
+        self.noisy = repeats.noisy[design.first]
+        self._telling = (repeats.noisy & repeats.replicated)[design.first, None]
         self.in_sample = members(self._sample)
 
     @cached_property
@@ -38,10 +52,10 @@ class Clusters:
         holed = np.where(self.seen(fit), 1 - fit.leverage, np.inf)
         return self._inflation @ (fit.residuals * np.sqrt(np.maximum(complete, 0) / holed))
 
-    @staticmethod
-    def seen(fit: LinearFit) -> Floats:
+    def seen(self, fit: LinearFit) -> Bools:
         """Rows by genes: whether the row's noise shows in the residuals."""
-        return fit.leverage < 1 - _BLIND
+        present = True if fit.root_weights is None else fit.root_weights > 0
+        return (fit.leverage < 1 - _BLIND) & self._telling & present
 
     def scores(self, influence: Floats, residuals: Floats) -> Floats:
         """Genes by estimates by samples: each sample's part in each estimate's error."""

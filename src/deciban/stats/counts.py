@@ -45,12 +45,17 @@ def size_factors(counts: ArrayLike, groups: ArrayLike | None = None) -> Floats:
     logs = np.log(counts[:, abundance >= ranked[:enough][-1] * (1 - 1e-12)] + _MEDIAN_GAP)
     logs -= np.nanmean(logs, axis=0)
 
-    median = np.nanmedian if holes.any() else np.median
-    log_factors = median(logs, axis=1)
+    def median(logs: Floats) -> Floats:
+        """Of each sample. One with none of these genes is taken to be of typical depth."""
+        if not holes.any():
+            return np.median(logs, axis=1)
+        return np.nanmedian(np.where(np.isnan(logs).all(axis=1)[:, None], 0, logs), axis=1)
+
+    log_factors = median(logs)
     codes = None if groups is None else np.unique(groups, return_inverse=True)[1]
     if codes is not None and 1 < codes.max() + 1 < len(codes):
         for _ in range(3):  # each round sees the changed genes more clearly
-            log_factors = median(logs[:, _unchanged(logs - log_factors[:, None], codes)], axis=1)
+            log_factors = median(logs[:, _unchanged(logs - log_factors[:, None], codes)])
     return np.exp(log_factors - log_factors.mean())
 
 

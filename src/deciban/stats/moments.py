@@ -14,6 +14,7 @@ import numpy as np
 from .._types import Bools, Floats, Ints
 
 ROUNDING = 5e-15  # a standard deviation below this share of the values is rounding noise
+FIT_ROUNDING = 1e-12  # and so is a residual one below this share of the gene's spread
 
 
 def of_genes(array: Floats, genes: slice | Ints | Bools) -> Floats:
@@ -115,8 +116,8 @@ class Moments:
     @cached_property
     def rounding(self) -> Floats:
         """The largest sum of squares that rounding alone explains."""
-        size = self.n_total * (self.grand_mean + self.offset) ** 2 + self.between + self.within
-        return ROUNDING**2 * size
+        of_values = self.n_total * (ROUNDING * (self.grand_mean + self.offset)) ** 2
+        return of_values + FIT_ROUNDING**2 * (self.between + self.within)
 
     @cached_property
     def least_variance(self) -> Floats:

@@ -49,7 +49,12 @@ class VariancePrior:
 
     def moderate(self, ss: Floats, df: Floats) -> Floats:
         """The posterior variance of genes with these residual sums of squares."""
-        return (ss + self.df * self.variance) / (df + self.df) if self.a else ss / df
+        if self.a:
+            return (ss + self.df * self.variance) / (df + self.df)
+        # Replicates that happen to tie are no proof of no noise: they borrow the least seen.
+        variance = ss / df
+        positive = variance[variance > 0]
+        return np.where(variance == 0, positive.min() if positive.size else 0, variance)
 
 
 def usable(ss: Floats, df: Floats) -> Bools:
