@@ -132,7 +132,8 @@ class Stored:
         parts = [part for part in ("group", "split") if part in self.comparisons]
         shown = pd.MultiIndex.from_arrays([self.column(part) for part in parts])
         found = pd.MultiIndex.from_frame(self.comparisons[parts]).get_indexer(shown)
-        return np.where(found < 0, found.max(initial=0), found)
+        analysed = [bool(self.normalisation(level)) for level in self.comparisons["level"]]
+        return np.where(found < 0, np.argmax(analysed), found)
 
     @property
     def observations_unchanged(self) -> bool:

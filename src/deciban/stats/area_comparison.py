@@ -87,7 +87,6 @@ def _measured(gap: Curve, widths: Floats, varies: Floats) -> dict[str, Floats]:
         "mean_gap": area.mean_gap[None],
         "tested_area": (area.total if same else absolute_area(gap.mean, widths))[None],
         "gap": shown if gap.known.all() else np.where(gap.known, shown, np.nan),
-        "knot_unscaled": gap.unscaled,
         # Stretching the error like the gap keeps their ratio as it was tested.
         "knot_stretch": np.ones((len(shown), 1)) if same else np.nan_to_num(abs(shown / gap.mean)),
     }

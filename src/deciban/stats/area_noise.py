@@ -45,7 +45,8 @@ class Independent:
         else:
             error, coherence = noise_of(gap.influence @ gap.influence.mT, widths)
         found = {"sandwich": sandwich, "error": error, "coherence": coherence}
-        return {"knot_variance": variances} | {name: row[None] for name, row in found.items()}
+        by_knot = {"knot_variance": variances, "knot_unscaled": gap.unscaled}
+        return by_knot | {name: row[None] for name, row in found.items()}
 
     def test(self, found: dict[str, Floats], moments: Moments, trend: Floats | None) -> Tested:
         ss = without_rounding(found["ss"], moments)
@@ -128,8 +129,9 @@ class Repeated:
             "shape_ss": weighted_sum(shape, gap.mean) ** 2 / along(plain),
             "shape_variance": along(estimated) / along(shown),
         }
-        variances = np.einsum("gkk->kg", estimated)
-        return {"knot_variance": variances} | {name: row[None] for name, row in found.items()}
+        by_knot = {"knot_variance": estimated, "knot_unscaled": plain}
+        diagonals = {name: np.einsum("gkk->kg", matrix) for name, matrix in by_knot.items()}
+        return diagonals | {name: row[None] for name, row in found.items()}
 
     def test(self, found: dict[str, Floats], moments: Moments, trend: Floats | None) -> Tested:
         knot_df = self._df * found["residual_df"] / max(self._complete_df, 1)

@@ -6,6 +6,7 @@ from scipy import special
 
 from .._store import Stored
 from .._types import Floats, Ints
+from ..get._genes import best_first
 from ..stats.tails import LN10, benjamini_hochberg
 
 
@@ -59,21 +60,27 @@ def to_rank_genes_groups(
         raise ValueError(f"n_genes must be 1 or more, not {n_genes}.")
     scores, effect, pvalues = _scored(stored, chosen)
     effect = effect * _to_log2(stored, log_base)
+    padj = (
+        benjamini_hochberg(pvalues)
+        if "padj" not in stored.names
+        else stored.statistic("padj", chosen)
+    )
 
     # scanpy cannot take NaN, so genes without a test sit in the middle, with no evidence.
     tested = ~np.isnan(scores)
+    scores, effect = np.where(tested, scores, 0), np.where(tested, effect, 0)
+    order = best_first(np.where(scores == 0, 1e-30 * effect, scores))[:, :n_genes]
     fields = {
         "names": np.broadcast_to(adata.var_names.to_numpy(dtype=object), scores.shape),
-        "scores": np.where(tested, scores, 0).astype(np.float32),
-        "logfoldchanges": np.where(tested, effect, 0).astype(np.float32),
-        "pvals": np.nan_to_num(pvalues, nan=1),
-        "pvals_adj": np.nan_to_num(benjamini_hochberg(pvalues), nan=1),
+        "scores": scores.astype(np.float32),
+        "logfoldchanges": effect.astype(np.float32),
+        "pvals": np.fmin(pvalues, 1),
+        "pvals_adj": np.fmin(padj, 1),
     }
-    order = np.lexsort((-fields["logfoldchanges"], -np.where(tested, scores, 0)))[:, :n_genes]
     comparisons, params = stored.comparisons.iloc[chosen], stored.params
     entry: dict[str, Any] = {
         name: np.rec.fromarrays(
-            np.take_along_axis(values, order, axis=1),
+            [row.take(genes) for row, genes in zip(values, order, strict=True)],
             dtype=[(group, values.dtype) for group in comparisons["group"]],
         )
         for name, values in fields.items()
