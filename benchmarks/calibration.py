@@ -144,6 +144,18 @@ def donors_rejected(cells=(150,) * 8):
     return below(rvm(adata, sample_key="donor")["rvm_pvalue"]), below(rvm(adata)["rvm_pvalue"])
 
 
+def rare_type_rejected(logged=False):
+    """Real cells dealt at random into 3 samples of 15 and 7 of 100, averaged over 10 deals."""
+    kang, rng, pvalues = real("kang_ifnb"), seeded(), []
+    cells = kang.X[(kang.obs["condition"] == "ctrl").to_numpy()]
+    sample = np.repeat(np.arange(10), [15] * 3 + [100] * 7)
+    for _ in range(10):
+        values = cells[rng.permutation(cells.shape[0])[: len(sample)]]
+        adata = make(values.log1p() if logged else values, group=sample < 3, sample=sample)
+        pvalues.append(rvm(adata, sample_key="sample")["rvm_pvalue"])
+    return below(pvalues), below(pvalues, 0.001)
+
+
 def area_null(kind, n_genes=40_000):
     """The percentages with p < 0.05, with p < 0.001 and with an interval."""
     rng, options = seeded(), {}
@@ -248,6 +260,7 @@ TABLES = {
     "cells | result": {
         "a random half thinned to 40%: % rejected, % at 20 dB": thinned_cells,
         "4 against 4 simulated donors: % rejected with sample_key, and without": donors_rejected,
+        "3 samples of 15 real cells against 7 of 100: % rejected, % p < 0.001": rare_type_rejected,
     },
     "simulated null curves | % p < 0.05 | % p < 0.001 | % with an interval": {
         name: lambda kind=kind: area_null(kind)

@@ -81,6 +81,13 @@ def test_null_curves(kind, low, high):
     assert with_interval <= 5.6
 
 
+@pytest.mark.parametrize("logged", [False, True])
+def test_a_rare_cell_type_is_no_difference(logged):
+    rejected, far_out = calibration.rare_type_rejected(logged)
+    assert 2 <= rejected <= 8  # the range that holds for all counts
+    assert far_out <= 0.3
+
+
 def test_null_curves_from_real_data():
     assert calibration.clean_sparse_curves() >= 8
     assert 2 <= calibration.shuffled_subjects_rejected() <= 8.5

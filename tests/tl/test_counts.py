@@ -90,6 +90,14 @@ def test_fold_changes_of_cells_are_covered_by_their_limits(rng, covariates):
     assert 0.92 < covered.mean() < 0.98
 
 
+def test_a_constant_gene_of_cells_stays_constant(rng):
+    counts = rng.poisson(np.repeat([0.5, 2], 100)[:, None], (200, 150))
+    counts[:, 0] = 5
+    adata = make(sparse.csr_array(counts), group=labels(100, 100))
+    run("rvm", adata)
+    assert adata.var["rvm_pvalue"].isna().tolist() == [True] + [False] * 149
+
+
 def test_counts_are_recognised_by_all_values_and_enough_genes(rng):
     def recognised(values, **options):
         adata = make(values, group=labels(20, 20))

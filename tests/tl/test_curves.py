@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from helpers import assert_same, run, study, untested_genes_expected
 from numpy.testing import assert_allclose
-from simulate import course, donor_cells, labels, make, noise, real
+from simulate import course, donor_cells, labels, make, noise, real, sparse_null
 
 import deciban as db
 
@@ -127,6 +127,35 @@ def test_baselines_alone_are_no_replicates():
     assert adata.var["area_total"]["g20"] > 0
 
 
+@unequal_ranges_expected
+@pytest.mark.parametrize(("points", "baseline"), [(4, 0), (200, None), (200, 0)])
+def test_a_covariate_that_changes_along_the_axis_is_adjusted_for(rng, points, baseline):
+    subject, x = np.repeat(np.arange(12), points), np.tile(np.linspace(0, 1, points), 12)
+    z = rng.normal(size=len(x)) + 3 * (subject >= 6) * x
+    adata = make(noise(rng, len(x), 80), group=subject >= 6, subject=subject, x=x, z=z)
+    options = {"sample_key": "subject", "covariates": "z", "baseline": baseline}
+    before = run("area", adata, **options)
+    adata.X += np.outer(z, rng.normal(size=80))
+    assert_same(run("area", adata, **options), before)
+    assert len(db.pl.curves(adata, show=False)) == 6
+
+
+@untested_genes_expected
+@unequal_ranges_expected
+def test_a_lone_cell_at_a_knot_makes_no_discovery(rng):
+    adata = sparse_null()
+    adata.obs["group"] = rng.permutation(adata.n_obs) < 60
+    adata.obs["x"] = rng.integers(0, 30, adata.n_obs)
+    assert not (run("area", adata)["padj"] < 0.05).any()
+
+
+def test_a_missing_baseline_is_missing_and_not_zero():
+    adata = study()
+    adata.X[0, 0] = np.nan
+    run("area", adata, sample_key="subject", baseline=0)
+    assert db.get.curves(adata, "g0")["n"].tolist() == [2] * 4 + [3] * 4
+
+
 def test_baseline_is_taken_within_each_sample():
     adata = study()[np.arange(24) != 7].copy()
     before = run("area", adata, sample_key="subject", baseline=0)
@@ -183,6 +212,8 @@ def test_unit_scale_stretches_each_group():
     adata.obs.loc[adata.obs["group"] == "b", "x"] = 3 * adata.obs["x"] + 50
     expected.obs["x"] /= 24
     assert_same(run("area", adata, x_scale="unit"), run("area", expected))
+    adata.obs["x"] = 1 + 24 * expected.obs["x"]
+    assert_same(run("area", adata, x_scale="unit", baseline=1), run("area", expected, baseline=0))
 
 
 def test_the_seed_fixes_the_null_distribution():

@@ -140,6 +140,15 @@ def test_a_contrast_keeps_its_meaning_in_a_level_that_lacks_a_group():
     assert_same(found.query("split == 'q'").drop(columns="split"), expected)
 
 
+def test_holes_that_confound_a_test_between_samples_give_nan():
+    adata = study(replicates=4)
+    early, first = adata.obs["x"] == 0, adata.obs["group"] == "a"
+    adata.X[early != first, 0] = adata.X[early, 1] = np.nan
+    with pytest.warns(UserWarning, match="1 gene cannot be tested"):
+        run("rvm", adata, sample_key="subject", design="~ group + C(x)")
+    assert adata.var["rvm_effect"][:2].isna().tolist() == [True, False]
+
+
 def test_a_missed_visit_does_not_leak_into_a_test_between_samples():
     adata = study(replicates=4)[np.arange(32) != 13].copy()
     options = {"sample_key": "subject", "design": "~ group + C(x)"}

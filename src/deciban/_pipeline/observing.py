@@ -71,7 +71,7 @@ def observe(study: Study, model: Model, reading: Reading, order: int) -> Data:
 
     if isinstance(model, CurveModel) and model.changes is not None:
         # Changes need no offset, but the trend still goes by the gene's level.
-        values, offset = model.changes @ values, offset + np.nan_to_num(np.fmax.reduce(values))
+        values, offset = model.changed(values), offset + np.nan_to_num(np.fmax.reduce(values))
     if isinstance(model, GroupModel) and model.sample_means is not None:
         values, weights = _sample_means(model.sample_means, values, weights)
     observed = _in_memory(values, offset, flags, model.strata, model.features, order)
@@ -116,10 +116,14 @@ def _means(moments: Moments) -> Floats:
 def _sample_means(stage: SampleMeans, values: Floats, weights: Weights) -> tuple[Floats, Weights]:
     in_sample = members(stage.sample)
     maps = np.eye(in_sample.shape[0], stage.design.matrix.shape[1])[None]
-    means = for_each_column(stage.design, values, lambda fit, _: {"mean": fit.estimate(maps)})[
-        "mean"
-    ]
-    means[in_sample @ ~np.isnan(values) == 0] = np.nan
+
+    def adjusted(fit: LinearFit, _: Ints) -> dict[str, Floats]:
+        # Holes may leave the samples' common level open, but must not their differences.
+        present = in_sample @ fit.n > 0
+        comparable = fit.estimable(maps - maps[0, present.argmax(axis=0), None]) | ~present
+        return {"mean": np.where(present & comparable.all(axis=0), fit.estimate(maps), np.nan)}
+
+    means = for_each_column(stage.design, values, adjusted)["mean"]
     if weights is None:
         return means, None
     return means, lambda genes: (in_sample @ weights(genes)) / in_sample.sum(axis=1)[:, None]

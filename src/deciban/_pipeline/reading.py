@@ -86,8 +86,26 @@ def _counts(
         typical = np.exp(np.log(own).mean())
         # Every gene is guarded: a cell's variance depends on its depth, which groups may differ in.
         moments = replace(moments.scale(typical), mostly_zero=np.ones(len(moments.offset), bool))
+        if model.cohort.unit is None:
+            moments = _keep_constant(moments, typical / own)
         readings.append(Reading(moments, kind, own / typical))
     return readings
+
+
+def _keep_constant(moments: Moments, scale: Floats) -> Moments:
+    """Undo the normalising of genes with one count throughout, which then vary just as `scale`."""
+    count = (moments.grand_mean + moments.offset) / scale.mean()
+    expected = count**2 * scale.var() * len(scale)
+    constant = (count > 0) & (np.abs(moments.between + moments.within - expected) < 1e-9 * expected)
+    if not constant.any():
+        return moments
+    return replace(
+        moments,
+        mean=moments.mean * ~constant,
+        m2=moments.m2 * ~constant,
+        slopes=moments.slopes * ~constant,
+        offset=np.where(constant, count, moments.offset),
+    )
 
 
 def _strata(model: Model, kind: Normalisation) -> tuple[Ints, Floats | None]:

@@ -62,7 +62,7 @@ def recall(stored: Stored, genes: Ints, level: int) -> tuple[Table, Floats]:
         of_cells = stored.normalisation(level) == "cells"
         values = values / own[:, None] if of_cells else log_counts(values, own)
     if isinstance(model, CurveModel) and model.changes is not None and model.splines is None:
-        values = model.changes @ values
+        values = model.changed(values)
     if factors is None and not _gives_stored_effects(stored, genes, level, model, values):
         raise changed
     return cohort.table, values

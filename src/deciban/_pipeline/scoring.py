@@ -1,6 +1,6 @@
 """Each tool's statistics for one model."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -20,6 +20,7 @@ from ..stats.prior import VariancePrior
 from .observing import Data
 
 _SIMILAR_DEPTH = 1.5  # the ratio of two groups' depths, beyond which their variances must differ
+_UNDERSTATED = 1.25  # the ratio of a true to an assumed variance, from which all genes are guarded
 
 
 @dataclass(frozen=True)
@@ -36,19 +37,13 @@ def rvm(prior: VariancePrior | None, arguments: Arguments, model: GroupModel, da
             "min_effect needs an effect, and this hypothesis has several degrees of freedom. "
             "Name a reference, or test a single contrast."
         )
-    fit, moments, trend = _fit(model, data), data.observed.moments, data.trend(arguments.trend)
-    moderated = Moderated.of(
-        fit.ss, fit.df, moments, prior=prior, trend=trend, robust=arguments.robust
-    )
+    fit, moderated = _moderated_fit(arguments, model, data, prior)
     statistics = rvm_statistics(fit, len(model.labels), moderated, arguments.min_effect)
     return Scores(statistics, moderated.prior)
 
 
 def empirical_bayes(arguments: Arguments, model: GroupModel, data: Data) -> Scores:
-    fit = _fit(model, data)
-    moderated = Moderated.of(
-        fit.ss, fit.df, data.observed.moments, trend=data.trend(arguments.trend)
-    )
+    fit, moderated = _moderated_fit(arguments, model, data, None)
     variances = not data.linear and _similar_depths(model, data)
     return Scores(
         bayes_statistics(fit, len(model.labels), moderated, variances=variances), moderated.prior
@@ -68,19 +63,43 @@ def area(seed: int, arguments: Arguments, model: CurveModel, data: Data) -> Scor
     return Scores(found.statistics, found.prior, found)
 
 
-def _fit(model: GroupModel, data: Data) -> Fit:
+def _moderated_fit(
+    arguments: Arguments, model: GroupModel, data: Data, prior: VariancePrior | None
+) -> tuple[Fit, Moderated]:
+    observed, moments = data.observed, data.observed.moments
+    if uneven := arguments.weights in (None, "voom") and _small_group_is_noisier(model, data):
+        every_gene = np.ones(len(moments.offset), dtype=bool)
+        observed = replace(observed, moments=replace(moments, mostly_zero=every_gene))
+    fit: Fit
     if model.design is None:
-        return OneWay(data.observed.moments, model.hypothesis, ratios=data.linear)
-    return GeneralFit(model.design, model.hypothesis, data.observed, ratios=data.linear)
+        fit = OneWay(observed.moments, model.hypothesis, ratios=data.linear)
+    else:
+        fit = GeneralFit(model.design, model.hypothesis, observed, ratios=data.linear)
+    return fit, Moderated.of(
+        fit.ss, fit.df, moments,
+        prior=prior, trend=data.trend(arguments.trend), robust=arguments.robust, uneven=uneven,
+    )  # fmt: skip
+
+
+def _sampling_noise(model: GroupModel, data: Data) -> Floats:
+    """Of each group's typical sample, relatively: from its depth, or its number of cells."""
+    unit, group = model.cohort.unit, model.cohort.table.group
+    if data.linear or (data.size_factors is None and unit is None):
+        return np.ones(len(group.labels))
+    depth = np.bincount(np.asarray(unit)) if data.size_factors is None else data.size_factors
+    return np.bincount(group.codes, 1 / depth) / group.sizes
 
 
 def _similar_depths(model: GroupModel, data: Data) -> bool:
-    """Whether the groups have similar sampling noise, so that their variances can be compared."""
-    unit, group = model.cohort.unit, model.cohort.table.group
-    depth = (
-        data.size_factors if data.size_factors is not None or unit is None else np.bincount(unit)
-    )
-    if depth is None:
-        return True
-    noise = np.bincount(group.codes, 1 / depth) / group.sizes
+    """Whether the groups' variances can be compared."""
+    noise = _sampling_noise(model, data)
     return bool(noise.max() <= _SIMILAR_DEPTH * noise.min())
+
+
+def _small_group_is_noisier(model: GroupModel, data: Data) -> bool:
+    """Whether a pooled variance would understate some group's error, as it does for a rare type."""
+    noise, n = _sampling_noise(model, data), model.cohort.table.group.sizes
+    others = n.sum() - n
+    actual = noise / n + (n @ noise - n * noise) / others**2
+    assumed = (n @ noise / n.sum()) * (1 / n + 1 / others)
+    return bool((actual > _UNDERSTATED * assumed).any())

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from .._messages import counted
 from .._types import Bools, Floats, Ints
@@ -18,11 +19,15 @@ from .study import Study
 _NEAR_END = 0.1  # of the range
 
 
-def baseline_position(study: Study, known: tuple[Floats, Floats], points: Floats) -> float | None:
+def baseline_position(
+    study: Study, known: tuple[Floats, Floats], points: Floats, starts: list[float]
+) -> float | None:
     arguments = study.arguments
     if arguments.baseline is None or study.axis is None:
         return None
     value, values = study.axis.number(arguments.baseline), known[0]
+    if arguments.x_scale == "unit" and np.isclose(starts, value).all():
+        value = 0.0
     nearest = values[np.abs(values - value).argmin()]
     value = nearest if abs(nearest - value) <= 1e-6 * abs(value) else value  # float32's 0.1
     position = float(between(value, *known, arguments.x_scale))
@@ -76,3 +81,17 @@ def changes(owner: Ints, x: Floats, baseline: float) -> Any:
         return np.eye(len(rows)) - (weights[0, 0] / repeats)[point]
 
     return within_codes(owner, less_baseline)
+
+
+def is_noisy(rebase: Any) -> Bools:
+    """The rows that are not their own baseline."""
+    return abs(rebase).sum(axis=1) > 0
+
+
+def covariates_of_changes(matrix: Any, rebase: Any) -> Any:
+    """What varies within samples acts through its changes. What does not may shift all of them."""
+    plain, noisy = matrix.toarray(), is_noisy(rebase)
+    changed = rebase @ plain
+    varies = np.abs(changed).max(axis=0, initial=0) > 1e-9 * np.abs(plain).max(axis=0, initial=0)
+    shifts = (plain - plain[noisy].mean(axis=0)) * noisy[:, None]
+    return sparse.csr_array(np.where(varies, changed, shifts))

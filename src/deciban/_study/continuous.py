@@ -7,7 +7,7 @@ import numpy as np
 from .._types import Floats
 from ..stats.design import rows_by_code
 from .cohort import OWN_CURVE, Cohort, Table
-from .columns import codes_of
+from .columns import Factor, codes_of
 from .curve_layout import STRETCH
 from .knots import choose_knots
 from .limits import UntestableError
@@ -48,11 +48,19 @@ def on_shared_knots(
     return pooled, knots, sample_splines(unit, x, knots)
 
 
-def heights_table(table: Table, splines: list[SampleSpline], knots: Floats) -> Table:
-    """A row for each sample and each knot that it supports."""
+def heights_table(
+    study: Study, cohort: Cohort, splines: list[SampleSpline], knots: Floats
+) -> Table:
+    """A row for each sample and each knot that it supports, with the covariates' heights there."""
     rows = np.repeat(np.arange(len(splines)), [len(spline.knots) for spline in splines])
     if not len(rows):
         raise UntestableError(
             "No sample has enough observations for a curve of its own. Lower n_bins."
         )
-    return replace(table.take(rows), x=knots[np.concatenate([spline.knots for spline in splines])])
+    table = cohort.table.take(rows)
+    terms = dict(table.terms)
+    for name, term in study.table.terms.items():
+        if not isinstance(term, Factor):
+            terms[name] = np.concatenate([spline.heights(term[cohort.rows]) for spline in splines])
+    x = knots[np.concatenate([spline.knots for spline in splines])]
+    return replace(table, terms=terms, x=x)

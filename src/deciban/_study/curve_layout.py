@@ -1,7 +1,7 @@
 """The design whose coefficients are the heights of the curves, and which curves to compare."""
 
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +12,7 @@ from ..stats.area import shared_knots
 from ..stats.curves import Layout
 from ..stats.design import Design, members
 from . import limits
+from .baseline import covariates_of_changes
 from .cohort import Table
 from .columns import codes_of, combine
 from .knots import hat_functions
@@ -32,13 +33,15 @@ def cells_along(table: Table, knots: Floats | None) -> Ints:
 
 
 def curve_design(
-    study: Study, table: Table, knots: Floats | None, repeated: bool
+    study: Study, table: Table, knots: Floats | None, repeated: bool, rebase: Any
 ) -> tuple[Design, Layout]:
     """Splines on shared knots or, without any, a mean at each group's own values of `x`."""
     group, x, count = table.group.codes, table.positions, len(table.group.labels)
     own_knots = [np.unique(own) if knots is None else knots for own in table.positions_by_group]
     n_knots, term = sum(map(len, own_knots)), table.group.name
     covariates, cell = Columns.covariates(table, study.covariates), cells_along(table, knots)
+    if rebase is not None:
+        covariates = replace(covariates, matrix=covariates_of_changes(covariates.matrix, rebase))
     stratum = np.arange(len(table)) if repeated else cell
     described = f"{counted(n_knots, 'knot')} in {count:,} groups" + (
         f", and {covariates.described}" if covariates.terms else ""

@@ -12,7 +12,7 @@ from ..stats.curves import Layout
 from ..stats.design import Design, firsts
 from . import limits
 from .axis import positions
-from .baseline import baseline_position, changes, with_baseline
+from .baseline import baseline_position, changes, is_noisy, with_baseline
 from .cohort import DISCRETE, Cohort, Table
 from .columns import codes_of
 from .continuous import heights_table, on_shared_knots
@@ -37,12 +37,17 @@ class CurveModel(Model):
     """Takes the design's observations to changes from their sample's baseline."""
     caveat: str | None
 
+    def changed(self, values: Floats) -> Floats:
+        """Changes from each sample's baseline. A missing baseline stays missing, not zero."""
+        return np.where(np.isnan(values), np.nan, self.changes @ values)
+
 
 def plan_curves(study: Study, cohort: Cohort) -> CurveModel:
     arguments, name = study.arguments, str(study.arguments.x)
     reference = None if study.against_rest else study.reference or study.labels[0]
     need_groups(cohort.table.group.labels, reference)
     given = cohort.table.positions
+    starts = [own.min() for own in cohort.table.positions_by_group]
     x = positions(given, cohort.table.group.codes, arguments.x_scale, name)
     values = np.unique(x if arguments.x_scale == "unit" else given)
     known = values, np.unique(x)
@@ -56,9 +61,9 @@ def plan_curves(study: Study, cohort: Cohort) -> CurveModel:
     else:
         limits.check("segments", arguments.n_bins or 0, limits.MAX_BINS, "Lower n_bins.")
         cohort, knots, splines = on_shared_knots(study, cohort, reference)
-        table = cohort.table if splines is None else heights_table(cohort.table, splines, knots)
+        table = cohort.table if splines is None else heights_table(study, cohort, splines, knots)
 
-    baseline = baseline_position(study, known, table.positions if knots is None else knots)
+    baseline = baseline_position(study, known, table.positions if knots is None else knots, starts)
     rebase = None
     if baseline is not None and table.sample is not None and table.points_per_owner > 1:
         cohort, splines, table = with_baseline(cohort, splines, table, baseline)
@@ -66,7 +71,7 @@ def plan_curves(study: Study, cohort: Cohort) -> CurveModel:
     need_groups(table.group.labels, reference)
 
     repeated = table.sample is not None and len(table.sample.labels) < len(table)
-    design, layout = curve_design(study, table, None if splines else knots, repeated)
+    design, layout = curve_design(study, table, None if splines else knots, repeated, rebase)
     layout = with_pairs(replace(layout, baseline=baseline), study, table, reference)
     labels = [(table.group.labels[group], reference or "rest") for group, _ in layout.pairs]
     count = len(np.unique(np.concatenate(layout.knots)))
@@ -90,5 +95,5 @@ def plan_curves(study: Study, cohort: Cohort) -> CurveModel:
 def _repeats(table: Table, rebase: Any) -> Repeats:
     assert table.sample is not None
     group = table.group.codes
-    noisy = np.ones(len(table), dtype=bool) if rebase is None else abs(rebase).sum(axis=1) > 0
+    noisy = np.ones(len(table), dtype=bool) if rebase is None else is_noisy(rebase)
     return Repeats(table.sample.codes, noisy, np.bincount(group[firsts(table.owners)])[group] > 1)

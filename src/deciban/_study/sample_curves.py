@@ -21,6 +21,11 @@ class SampleSpline:
     knots: Ints
     """Those that its observations support."""
 
+    def heights(self, values: Floats) -> Floats:
+        """At `knots`, of the spline through one value for each of the cohort's observations."""
+        own = values[self.rows]
+        return own[0] + np.linalg.lstsq(self.design.matrix.toarray(), own - own[0])[0][self.knots]
+
 
 def sample_splines(unit: Ints, x: Floats, knots: Floats) -> list[SampleSpline]:
     splines = []

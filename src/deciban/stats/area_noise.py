@@ -52,12 +52,7 @@ class Independent:
         ss = without_rounding(found["ss"], moments)
         moderated = Moderated.of(ss, found["residual_df"], moments, trend=trend)
         sandwich = found["sandwich"]
-        # If most genes are noisier where the area weighs most, one gene that is not was lucky.
-        weights = np.nan_to_num(1 / moderated.variance) * (moderated.residual > 0)
-        typical = np.nansum(sandwich * weights, axis=1) / np.nansum(moderated.residual * weights)
-        variance = np.maximum(
-            moderated.variance * np.fmax(typical, 1)[:, None], np.fmax(sandwich, 0)
-        )
+        variance = np.maximum(moderated.raised_like(sandwich), np.fmax(sandwich, 0))
         ratio = found["tested_area"] / np.sqrt(variance)
         df, error, coherence = (
             np.broadcast_to(values, ratio.shape)

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._types import Bools, Floats, Ints
 from .moments import Moments
-from .prior import VariancePrior, prior_of_genes
+from .prior import VariancePrior, prior_of_genes, smoothed
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,9 @@ class Moderated:
     df: Floats
     guarded: Bools
     """The genes whose p-values cannot rest on one pooled variance."""
+    uneven: bool = False
+    """Whether a small group's samples are noisier than the rest, for all genes alike."""
+    trend: Floats | None = None
 
     @classmethod
     def of(
@@ -85,13 +88,16 @@ class Moderated:
         prior: VariancePrior | None = None,
         trend: Floats | None = None,
         robust: bool = False,
+        uneven: bool = False,
     ) -> Self:
         """Moderate by the given prior, or by one fitted to these genes."""
         residual = np.where(df > 0, ss / df, np.nan)
         prior = prior or prior_of_genes(residual, df, trend, moments.mostly_zero, robust=robust)
         variance = np.maximum(prior.moderate(ss, df), moments.least_variance)
         variance = np.where(moments.varies & (df + prior.df > 0), variance, np.nan)
-        return cls(prior, residual, variance, df + prior.df, moments.mostly_zero)
+        return cls(
+            prior, residual, variance, df + prior.df, moments.mostly_zero | uneven, uneven, trend
+        )
 
     @property
     def tested(self) -> Bools:
@@ -101,7 +107,18 @@ class Moderated:
         """The variance behind each p-value."""
         if contrast.guard is None:
             return self.variance
-        return np.maximum(self.variance, np.fmax(contrast.guard, 0) * self.guarded)
+        variance = self.raised_like(contrast.guard) if self.uneven else self.variance
+        return np.maximum(variance, np.fmax(contrast.guard, 0) * self.guarded)
+
+    def raised_like(self, sandwich: Floats) -> Floats:
+        """The variance, times the factor by which `sandwich` typically exceeds the pooled one.
+
+        If most genes are noisier where it matters, one gene that seems not to be was lucky.
+        """
+        weights = np.where((self.residual > 0) & self.tested, 1 / self.variance, np.nan)
+        pooled = smoothed(self.residual * weights, self.trend)
+        typical = np.array([smoothed(row * weights, self.trend) for row in sandwich])
+        return self.variance * np.fmax(typical / np.fmax(pooled, 0.1), 1)
 
 
 def without_rounding(ss: Floats, moments: Moments) -> Floats:

@@ -45,6 +45,7 @@ class LinearFit:
     """Strata by genes."""
     offset: Floats
     """What was subtracted from each gene's values."""
+    mostly_zero: Bools
 
     @classmethod
     def of(cls, design: Design, moments: Moments, weights: Floats | None = None) -> Self:
@@ -61,13 +62,15 @@ class LinearFit:
             share = moments.n / design.sizes[:, None]
             root_weights = np.sqrt(share if weights is None else share * weights)
             values *= root_weights
-        return cls(design, values, root_weights, within, moments.n, offset)
+        return cls(design, values, root_weights, within, moments.n, offset, moments.mostly_zero)
 
     @classmethod
     def blank(cls, design: Design) -> Self:
         """The fit of one complete gene of zeros, for what depends on the design alone."""
         values, within = np.zeros((len(design.rows), 1)), np.zeros((len(design.sizes), 1))
-        return cls(design, values, None, within, design.sizes[:, None], np.zeros(1))
+        return cls(
+            design, values, None, within, design.sizes[:, None], np.zeros(1), np.zeros(1, bool)
+        )
 
     @cached_property
     def _solution(self) -> tuple[Floats, Ints, Floats | None]:
@@ -123,7 +126,14 @@ class LinearFit:
         df = self.cell_sizes - self.design.rows_in_cell @ self.leverage
         if (df > 1e-6).all():
             return ss / df
-        return np.where(df > 1e-6, ss / df, self.ss / np.maximum(self.df, 1))
+        lone = self.ss / np.maximum(self.df, 1)
+        if self.mostly_zero.any():  # one stray count must not pass for a precise, large mean
+            means = self.fitted[: len(self.n)] / np.sqrt(self.design.sizes)[:, None]
+            means = self.design.in_cell @ (self.n * means) / self.cell_sizes
+            replicated = np.where(df > 1e-6, means, np.nan)
+            nearest = np.clip(means, np.fmin.reduce(replicated), np.fmax.reduce(replicated))
+            lone = np.fmax(lone, (means - nearest) ** 2 * self.mostly_zero)
+        return np.where(df > 1e-6, ss / df, lone)
 
     def estimate(self, maps: Floats) -> Floats:
         """Linear maps of the coefficients, by genes, less their share of `offset`."""

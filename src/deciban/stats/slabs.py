@@ -103,5 +103,6 @@ def _parts(
         if weights is not None and not (weights > 0).all():  # no weight is the same as no value
             values, weights = np.where(weights > 0, values, np.nan), np.fmax(weights, 0)
         single = Moments.of_single(values, moments.offset[chosen])
+        single = replace(single, mostly_zero=moments.mostly_zero[chosen])
         shared_weights = weights is not None and weights.shape[1] == 1 and bool(single.n.all())
         yield from fit_all(design.uncompressed, single, weights, chosen, shared_weights)

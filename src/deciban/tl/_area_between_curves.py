@@ -51,7 +51,8 @@ def area_between_curves(
         spacing, which also takes an ordered categorical. "unit" stretches each group to 0..1.
     baseline
         A value of `x`. Curves become changes from there: within each sample if there is a
-        `sample_key`, and otherwise within each group.
+        `sample_key`, and otherwise within each group. With "unit" it is a place on 0..1, unless
+        it is the value at which every group starts.
     rng
         Seeds the null distribution.
     {matrix}
