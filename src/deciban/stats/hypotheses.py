@@ -155,6 +155,7 @@ def _several_df(
         # No cell is believed to vary less than the pooled variance says.
         pooled, guard = fit.ss / np.maximum(fit.df, 1), np.zeros(len(ss))
         inflation = np.where(pooled > 0, np.fmax(fit.cell_variances / pooled, 1), 1)
+        inflation = np.minimum(inflation, 1e8)  # which keeps the covariance invertible
         genes = np.flatnonzero(guarded)
         for run in spans(len(genes), SLAB / influence[0].size):
             some = genes[run]

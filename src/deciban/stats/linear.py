@@ -57,7 +57,8 @@ class LinearFit:
         if design.features is not None:
             values = np.vstack([values, moments.slopes[design.slopes]])
             if within.any():
-                within = np.maximum(within - np.einsum("fsg,fsg->sg", *[moments.slopes] * 2), 0)
+                within = within - np.einsum("fsg,fsg->sg", moments.slopes, moments.slopes)
+                within *= within > 1e-14 * moments.m2  # or else it is the difference's rounding
         elif weights is not None or (moments.n != design.sizes[:, None]).any():
             share = moments.n / design.sizes[:, None]
             root_weights = np.sqrt(share if weights is None else share * weights)
