@@ -3,7 +3,7 @@
     python benchmarks/speed.py [section ...]
 
 The sections are sparse, files, dense, designs, output, first and memory. All of them take about
-ten minutes, 12 GB of memory and 8 GB of temporary files.
+five minutes, 12 GB of memory and 8 GB of temporary files.
 """
 
 import io

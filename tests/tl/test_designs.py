@@ -149,6 +149,14 @@ def test_holes_that_confound_a_test_between_samples_give_nan():
     assert adata.var["rvm_effect"][:2].isna().tolist() == [True, False]
 
 
+def test_a_slope_needs_no_second_group():
+    adata = study(n_groups=1, n_genes=10)
+    db.tl.rvm_test(adata, "group", design="~ age", reduced="~ 1", **NO_PRIOR)
+    assert adata.var["rvm_pvalue"].iloc[0] == pytest.approx(ols(adata, "age", 0).pvalues["age"])
+    with pytest.raises(ValueError, match="at least two groups"):
+        db.tl.rvm_test(adata, "group", design="~ group", reduced="~ 1")
+
+
 def test_a_missed_visit_does_not_leak_into_a_test_between_samples():
     adata = study(replicates=4)[np.arange(32) != 13].copy()
     options = {"sample_key": "subject", "design": "~ group + C(x)"}

@@ -104,7 +104,7 @@ def _dense(block: Any, plan: Plan, scale: Floats, features: Floats, tile: Tile) 
 
 
 def _sparse(block: Any, plan: Plan, scale: Floats, features: Floats, tile: Tile) -> Sums:
-    from .kernels import csc_sums, csr_sums
+    from .kernels import SPARE, csc_sums, csr_sums
 
     sums, level = tile.empty_sums(plan)
     stored, columns = np.zeros(sums.zeros.shape), plan.genes[tile.genes]
@@ -118,7 +118,7 @@ def _sparse(block: Any, plan: Plan, scale: Floats, features: Floats, tile: Tile)
     else:
         position = None
         if len(columns) < n_columns:
-            position = np.full(n_columns, len(columns), dtype=np.uint32)
+            position = len(columns) + np.arange(n_columns, dtype=np.uint32) % SPARE
             position[columns] = np.arange(len(columns))
         place = n_columns, tile.rows, tile.bounds, level, position
         done = csr_sums(*arrays(block), *place, scale, *out)

@@ -21,6 +21,7 @@ Shape = tuple[tuple[int, ...], tuple[int, ...]]
 known when compiling, so each layout of the slots gets its own loop, without branches."""
 
 LINE = 16  # entries in a cache line
+SPARE = 64  # slots for unwanted columns, which would queue for a single one
 SAMPLED = 64  # the first rows of a level, in which positive minima are looked for
 
 
@@ -97,8 +98,8 @@ def csr_sums(
 
     `lowest` gets every negative value, but only a sample of the positive ones.
     """
-    n_genes = powers.shape[2]  # and one more takes the columns that are not wanted
-    slots, counts = _new_slots(n_genes + 1, shape), np.zeros(n_genes + 1, np.uint32)
+    n_genes = powers.shape[2]
+    slots, counts = _new_slots(n_genes + SPARE, shape), np.zeros(n_genes + SPARE, np.uint32)
     seen, level_start = np.full(n_columns, -1, np.int32), 0
     for stratum, own in enumerate(level):
         level_start = level_start if stratum and own == level[stratum - 1] else bounds[stratum]

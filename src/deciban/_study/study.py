@@ -127,7 +127,9 @@ class Study:
             chosen.add(position)
         self.compared = [labels[i] for i in sorted(chosen) if labels[i] != self.reference]
         self.labels = labels if self.against_rest else [labels[i] for i in sorted(chosen)]
-        if len(self.labels) < 2 or not self.compared:
+        # A hypothesis that the user spells out may be about something else, such as a slope.
+        spelt_out = arguments.reduced is not None or arguments.contrast is not None
+        if not self.compared or (len(self.labels) < 2 and not spelt_out):
             raise ValueError(
                 f"A comparison needs at least two groups, and {group.name!r} gives only "
                 f"{listed(self.labels) if self.compared else 'one or none'}. Check groupby, groups "
