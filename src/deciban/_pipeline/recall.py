@@ -77,7 +77,8 @@ def _gives_stored_effects(
     (group, reference), labels = model.labels[0], model.cohort.table.group.text()
     other = labels != group if stored.against_rest else labels == reference
     means = [pd.DataFrame(values[rows]).mean().to_numpy() for rows in (labels == group, other)]
-    comparison = stored.comparisons.query("level == @level and group == @group").index.to_numpy()
+    made = stored.comparisons
+    comparison = np.flatnonzero((made["level"] == level) & (made["group"] == group))
     effects = stored.statistic("effect", comparison)[0, genes]
     return not (np.abs(means[0] - means[1] - effects) > 1e-3 * np.abs(effects) + 1e-6).any()
 

@@ -67,9 +67,8 @@ def with_baseline(
 
 def _covers(owner: Ints, x: Floats, baseline: float) -> Bools:
     """For each row, whether its owner has a value at the baseline, or one on either side."""
-    return ((np.bincount(owner, x <= baseline) > 0) & (np.bincount(owner, x >= baseline) > 0))[
-        owner
-    ]
+    before, after = np.bincount(owner, x <= baseline), np.bincount(owner, x >= baseline)
+    return ((before > 0) & (after > 0))[owner]
 
 
 def changes(owner: Ints, x: Floats, baseline: float) -> Any:

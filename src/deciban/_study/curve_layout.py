@@ -24,11 +24,8 @@ STRETCH = "For lineages of different length, x_scale='unit' stretches each group
 
 
 def cells_along(table: Table, knots: Floats | None) -> Ints:
-    place = (
-        codes_of(table.positions)
-        if knots is None
-        else np.searchsorted(knots[1:-1], table.positions, "right")
-    )
+    x = table.positions
+    place = codes_of(x) if knots is None else np.searchsorted(knots[1:-1], x, "right")
     return combine(*table.factors, place)
 
 
@@ -43,9 +40,9 @@ def curve_design(
     if rebase is not None:
         covariates = replace(covariates, matrix=covariates_of_changes(covariates.matrix, rebase))
     stratum = np.arange(len(table)) if repeated else cell
-    described = f"{counted(n_knots, 'knot')} in {count:,} groups" + (
-        f", and {covariates.described}" if covariates.terms else ""
-    )
+    described = f"{counted(n_knots, 'knot')} in {count:,} groups"
+    if covariates.terms:
+        described += f", and {covariates.described}"
     limits.check_design(stratum.max() + 1, n_knots + len(covariates.terms), described)
     stored = n_knots * study.n_vars * (2 if study.against_rest else 1)
     limits.check("knots times genes", stored, limits.MAX_PAIRS, limits.FEWER_GENES)
@@ -72,9 +69,8 @@ def with_pairs(layout: Layout, study: Study, table: Table, reference: str | None
     """Compare the groups whose curves overlap their reference's, and reach the baseline."""
     labels, compared = table.group.labels, set(study.compared) - {reference}
     against: int | Literal["rest"] = "rest" if reference is None else labels.index(reference)
-    layout = replace(
-        layout, pairs=[(i, against) for i, label in enumerate(labels) if label in compared]
-    )
+    wanted = [(group, against) for group, label in enumerate(labels) if label in compared]
+    layout = replace(layout, pairs=wanted)
     knots, baseline = layout.all_knots, layout.baseline
     shared = [shared_knots(knots[own], knots[other]) for own, other in layout.compared]
     pairs = [
