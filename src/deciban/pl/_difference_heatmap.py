@@ -1,6 +1,7 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+import matplotlib as mpl
 import numpy as np
 from anndata import AnnData
 
@@ -69,6 +70,9 @@ def difference_heatmap(
 
     margin = max(map(len, names), default=0) * 0.5 + 6
     canvas = Canvas(len(comparisons), ax, size=(16, 6 + (len(names) or 30) * 0.95), margin=margin)
+    if canvas.is_own and len(comparisons) == 1:  # a few genes need no full-size figure
+        enough = (13 + 1.2 * len(order)) * mpl.rcParams["font.size"] / 72
+        canvas.figure.set_figheight(min(canvas.figure.get_figheight(), enough))
     for index, (panel, comparison, image) in enumerate(
         zip(canvas.axes, comparisons, images, strict=True)
     ):
@@ -84,7 +88,7 @@ def difference_heatmap(
         canvas.title(panel, comparison_title(stored, comparison))
     canvas.label_axes(x_name(stored), "" if len(names) else f"{len(order):,} genes")
     bar = canvas.figure.colorbar(mesh, ax=canvas.axes, shrink=0.6, aspect=22, extend="both")
-    bar.set_label(wrapped(f"difference in {value_name(stored)}", 26), **LITERAL)
+    bar.set_label(wrapped(f"difference in {value_name(stored)}", 18), **LITERAL)
     bar.outline.set_visible(False)
     bar.ax.grid(False)
     return canvas.finish(show)

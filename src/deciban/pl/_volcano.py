@@ -69,7 +69,7 @@ def volcano(
         for _, own in panels
     ]
     room = max(name_width(names[best_first(y)[:n_labels]]) for y in heights)
-    canvas = Canvas(len(panels), ax, most_columns=3, size=(17 + 2 * room, 21))
+    canvas = Canvas(len(panels), ax, most_columns=3, size=(20 + room, 21))
     for panel, (title, comparisons), y in zip(canvas.axes, panels, heights, strict=True):
         x = statistic_in(stored, "signed" if area else "effect", comparisons)
         found = y > 20 if bayes else statistic_in(stored, "padj", comparisons) < 0.05
@@ -84,11 +84,16 @@ def volcano(
                 markersize=3.2,
                 alpha=0.75,
             )
-        top = [gene for gene in best_first(y)[:n_labels] if not np.isnan(x[gene] + y[gene])]
-        name_points(panel, [(names[g], x[g], y[g]) for g in top if x[g] < 0], "left")
-        name_points(panel, [(names[g], x[g], y[g]) for g in top if x[g] >= 0], "right")
-        reach = (np.nanmax(np.abs(x), initial=0) or 1) / max(1 - 2.1 * room / canvas.ems, 0.3)
-        panel.set_xlim(-reach, reach)
+        top = best_first(y)[:n_labels]
+        top = top[~np.isnan(x[top] + y[top])]
+        margins = []
+        for side, own in (("left", x[top] < 0), ("right", x[top] >= 0)):
+            named = top[own]
+            name_points(panel, list(zip(names[named], x[named], y[named], strict=True)), side)
+            margins.append(min(1.2 * name_width(names[named]) / canvas.ems, 0.42))
+        reach = np.nanmax(np.abs(x), initial=0) or 1
+        width = 2 * reach / (1 - sum(margins))
+        panel.set_xlim(-reach - margins[0] * width, reach + margins[1] * width)
         panel.axvline(0, color="0.75", linewidth=0.6, zorder=0)
         counts = f"{np.count_nonzero(layers[2]):,} lower, {np.count_nonzero(layers[1]):,} higher"
         canvas.title(
