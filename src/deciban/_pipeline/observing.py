@@ -18,7 +18,7 @@ from .._types import Bools, Floats, Ints
 from ..stats import counts
 from ..stats.design import members
 from ..stats.linear import LinearFit
-from ..stats.moments import Moments, mostly_zero
+from ..stats.moments import Moments, mostly_zero, varying
 from ..stats.slabs import Observed, for_each_column, for_each_gene
 from .reading import Normalisation, Reading
 from .weights import Weights, check_voom, given_weights, voom
@@ -37,8 +37,7 @@ class Data:
         """What the prior variance varies with, if it does."""
         if not (self.normalisation != "none" if asked is None else asked):
             return None
-        moments = self.observed.moments
-        mean = moments.grand_mean + moments.offset
+        mean = self.observed.moments.level
         return np.log(mean) if self.linear else mean
 
 
@@ -89,7 +88,7 @@ def _logged(
     factors = counts.size_factors(raw, alike)
     raw = raw if raw.shape[1] == len(columns) else raw[:, columns]
     values = (counts.voom_values if with_voom else counts.log_counts)(raw, factors)
-    constant = ~(np.fmax.reduce(raw) > np.fmin.reduce(raw))  # which size factors must not undo
+    constant = ~varying(raw)  # which size factors must not undo
     values[:, constant] = np.log2(1 + raw[:, constant])
     return values, mostly_zero(raw), factors
 

@@ -32,9 +32,8 @@ class Placed:
 
 def expected_comparisons(study: Study, made: list[Label]) -> list[Label]:
     """Those that a level owes, though it may lack the groups for some."""
-    reference = "rest" if study.against_rest else study.reference
-    if study.axis is not None:
-        reference = reference or study.labels[0]
+    named = study.reference if study.axis is None else study.curve_reference
+    reference = "rest" if study.against_rest else named
     if reference is None or (study.formulas is not None and study.formulas.group_term is None):
         return made
     return [(group, reference) for group in study.compared if group != reference]

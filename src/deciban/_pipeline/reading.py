@@ -94,7 +94,7 @@ def _counts(
 
 def _keep_constant(moments: Moments, scale: Floats) -> Moments:
     """Undo the normalising of genes with one count throughout, which then vary just as `scale`."""
-    count = (moments.grand_mean + moments.offset) / scale.mean()
+    count = moments.level / scale.mean()
     expected = count**2 * scale.var() * len(scale)
     constant = (count > 0) & (np.abs(moments.between + moments.within - expected) < 1e-9 * expected)
     if not constant.any():

@@ -132,8 +132,7 @@ def _scale_caveats(study: Study, outcome: Outcome) -> Iterator[str]:
         )
     if asked is not None or outcome.data.normalisation != "none":
         return
-    moments = outcome.data.observed.moments
-    means = moments.grand_mean + moments.offset
+    means = outcome.data.observed.moments.level
     # On a log scale, no gene is both in the dozens and far above the typical one.
     if means.max() < 20 or means.min() < 0 or means.max() < 5 * np.median(means):
         return

@@ -1,6 +1,6 @@
 """Each tool's statistics for one model."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -25,7 +25,7 @@ _UNDERSTATED = 1.25  # the ratio of a true to an assumed variance, from which al
 
 @dataclass(frozen=True)
 class Scores:
-    statistics: dict[str, Floats] = field(default_factory=dict)
+    statistics: dict[str, Floats]
     """As comparisons by genes, or by genes alone if the comparisons share them."""
     prior: VariancePrior | None = None
     area: AreaTest | None = None

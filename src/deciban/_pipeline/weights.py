@@ -10,6 +10,7 @@ from .._study.source import read_columns
 from .._study.study import Study
 from .._types import Floats, Ints
 from ..stats.counts import voom_weights
+from ..stats.moments import varying
 from ..stats.slabs import for_each_column
 from .reading import Normalisation
 
@@ -61,6 +62,5 @@ def voom(model: GroupModel, values: Floats, factors: Floats) -> Weights:
     found = for_each_column(
         design, values, lambda fit, _: {"fitted": fit.fitted, "variance": fit.ss / fit.df}
     )
-    varies = np.fmax.reduce(values) > np.fmin.reduce(values)
-    weights = voom_weights(values, found["fitted"], found["variance"] * varies, factors)
+    weights = voom_weights(values, found["fitted"], found["variance"] * varying(values), factors)
     return lambda genes: weights[:, genes]

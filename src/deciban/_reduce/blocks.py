@@ -48,9 +48,8 @@ def _with_numpy(block: Any, plan: Plan, tile: Tile) -> Sums:
     raw = dense_values(block, tile.rows, plan.genes[tile.genes])
     deviation = raw.astype(np.float64)
 
-    level_bounds = tile.bounds[np.searchsorted(level, np.arange(len(sums.levels) + 1))]
     count = partial(np.sum, axis=0, dtype=np.min_scalar_type(len(raw)))
-    for own, values in enumerate(np.split(raw, level_bounds[1:-1])):
+    for own, values in enumerate(np.split(raw, tile.level_bounds(level)[1:-1])):
         lowest = np.fmin.reduce(values, axis=0)
         sums.lowest[own] = np.fmin(lowest, np.inf)
         sums.ties[own] = count(values == lowest)
@@ -92,9 +91,7 @@ def _dense(block: Any, plan: Plan, scale: Floats, features: Floats, tile: Tile) 
         first, rows, scale, features = 0, np.arange(len(rows)), scale[rows], features[rows]
     # Counting in the matrix's own width packs more genes into each instruction.
     zeros, ties = np.zeros((2, *sums.zeros.shape), dtype=np.int32)
-    lowest = block[
-        rows[tile.bounds[np.searchsorted(level, np.unique(level))]], first : first + len(columns)
-    ]
+    lowest = block[rows[tile.level_bounds(level)[:-1]], first : first + len(columns)]
     dense_sums(
         frozen(block), first, rows, tile.bounds, level, scale, centre, features, plan.order,
         sums.powers, zeros, lowest, ties,

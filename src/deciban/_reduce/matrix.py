@@ -75,10 +75,8 @@ class Matrix:
 
     def scan(self, plan: Plan) -> tuple[Sums, Libraries]:
         """One pass, or two if totals are needed first and no block holds whole observations."""
-        whole_rows = all(
-            columns.stop - columns.start == self.shape[1] for _, columns in self.windows()
-        )
-        if plan.normalise is None or whole_rows:
+        everything = slice(0, self.shape[1])
+        if plan.normalise is None or all(columns == everything for _, columns in self.windows()):
             return self._scan(plan)
         _, libraries = self._scan(replace(plan, genes=plan.genes[:0], normalise=None))
         sums, _ = self._scan(replace(plan.scaled_by(libraries.totals), libraries=False))

@@ -33,6 +33,10 @@ class Tile:
         bounds = np.clip(self.bounds[first - 1 : last + 1], run.start, run.stop) - run.start
         return type(self)(self.rows[run], bounds, self.strata[first - 1 : last], self.genes)
 
+    def level_bounds(self, level: Ints) -> Ints:
+        """Like `bounds`, for the levels that `empty_sums` gave."""
+        return self.bounds[np.searchsorted(level, np.arange(level[-1] + 2))]
+
     def empty_sums(self, plan: Plan) -> tuple[Sums, Ints]:
         """Sums to fill in, and for each stratum its row in their by-level arrays."""
         levels, level = np.unique(plan.level[self.strata], return_inverse=True)

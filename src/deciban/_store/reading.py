@@ -70,6 +70,11 @@ class Stored:
     def comparisons(self) -> pd.DataFrame:
         return self.table("comparisons")
 
+    @property
+    def levels(self) -> Ints:
+        """Of each comparison."""
+        return self.comparisons["level"].to_numpy()
+
     def choose(self, group: Any, split: Any) -> Ints:
         """The comparisons of some groups and levels of `split_by`. None means all."""
         chosen = np.ones(len(self.comparisons), dtype=bool)
@@ -117,9 +122,11 @@ class Stored:
             return np.broadcast_to(self.column(name), (len(comparisons), self.adata.n_vars))
         values = self.array(name).T
         by_level = len(values) != len(self.comparisons)
-        return values[
-            self.comparisons["level"].to_numpy()[comparisons] if by_level else comparisons
-        ]
+        return values[self.levels[comparisons] if by_level else comparisons]
+
+    def of_comparison(self, name: str, comparison: int) -> Floats:
+        """One comparison's statistic, by genes."""
+        return self.statistic(name, np.array([comparison]))[0]
 
     def strength(self, comparisons: Ints) -> Floats:
         names = {RANKED_BY[self.tool], "total"} & {*self.names}
@@ -132,7 +139,7 @@ class Stored:
         parts = [part for part in ("group", "split") if part in self.comparisons]
         shown = pd.MultiIndex.from_arrays([self.column(part) for part in parts])
         found = pd.MultiIndex.from_frame(self.comparisons[parts]).get_indexer(shown)
-        analysed = [bool(self.normalisation(level)) for level in self.comparisons["level"]]
+        analysed = [bool(self.normalisation(level)) for level in self.levels]
         return np.where(found < 0, np.argmax(analysed), found)
 
     @property

@@ -36,6 +36,11 @@ class Table:
         return [factor.codes for factor in (self.group, *terms)]
 
     @property
+    def is_repeated(self) -> bool:
+        """Whether some sample has several rows."""
+        return self.sample is not None and len(self.sample.labels) < len(self)
+
+    @property
     def positions(self) -> Floats:
         """`x`, for the models that have one."""
         return np.asarray(self.x)
@@ -118,11 +123,6 @@ class Cohort:
         pooled = replace(self, table=self.table.pooled(unit), unit=unit)
         least = min(FEW_CELLS, int(sizes.mean() / 10))
         return pooled.keep(sizes >= least, f"of fewer than {least} cells")
-
-    @property
-    def is_repeated(self) -> bool:
-        """Whether some sample has several rows of the table."""
-        return self.table.sample is not None and len(self.table.sample.labels) < len(self.table)
 
     @property
     def group_sizes(self) -> Ints:

@@ -44,7 +44,7 @@ class CurveModel(Model):
 
 def plan_curves(study: Study, cohort: Cohort) -> CurveModel:
     arguments, name = study.arguments, str(study.arguments.x)
-    reference = None if study.against_rest else study.reference or study.labels[0]
+    reference = study.curve_reference
     need_groups(cohort.table.group.labels, reference)
     given = cohort.table.positions
     starts = [own.min() for own in cohort.table.positions_by_group]
@@ -70,7 +70,7 @@ def plan_curves(study: Study, cohort: Cohort) -> CurveModel:
         rebase = changes(table.owners, table.positions, baseline)
     need_groups(table.group.labels, reference)
 
-    repeated = table.sample is not None and len(table.sample.labels) < len(table)
+    repeated = table.is_repeated
     design, layout = curve_design(study, table, None if splines else knots, repeated, rebase)
     layout = with_pairs(replace(layout, baseline=baseline), study, table, reference)
     labels = [(table.group.labels[group], reference or "rest") for group, _ in layout.pairs]

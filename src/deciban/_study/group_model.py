@@ -39,7 +39,7 @@ def plan_groups(study: Study, cohort: Cohort) -> GroupModel:
     comparisons, labels = None, list[tuple[str, str]]()
     if formulas is None or formulas.group_term is not None:
         comparisons, labels = _comparisons(study, cohort)
-    if formulas is None and not (table.terms or study.arguments.weights or cohort.is_repeated):
+    if formulas is None and not (table.terms or study.arguments.weights or table.is_repeated):
         _need_replicates(len(table), len(table.group.labels), cohort)
         return GroupModel(
             cohort=cohort, design=None, labels=labels, cells=table.group.codes,
@@ -53,7 +53,7 @@ def plan_groups(study: Study, cohort: Cohort) -> GroupModel:
     columns.refuse_confounding(design.basis, hypothesis.joint)
     if isinstance(hypothesis, Constraints):
         labels = [(hypothesis.name or " + ".join(columns.touched(hypothesis.joint)), "")]
-    if (sample := table.sample) is not None and cohort.is_repeated:
+    if (sample := table.sample) is not None and table.is_repeated:
         design, hypothesis, sample_means = over_samples(columns, hypothesis, table, sample, cells)
         kind = "paired within" if sample_means is None else "unpaired, between the samples of"
         description = f"{kind} {sample.name!r}"

@@ -67,6 +67,11 @@ class Study:
             return None
         return self.formulas.columns(self.table.take(self.used), self.reference)[1]
 
+    @property
+    def curve_reference(self) -> str | None:
+        """The group that curves are compared with: by default the first. None is the rest."""
+        return None if self.against_rest else self.reference or self.labels[0]
+
     def cohorts(self) -> Iterator[Cohort]:
         rows = np.flatnonzero(self.used)
         if self.split is None:

@@ -55,6 +55,12 @@ def comparison_title(stored: Stored, comparison: int) -> str:
     return f"{what} in {row['split']}" if "split" in row else what
 
 
+def gene_detail(stored: Stored, comparison: int, detail: str) -> str:
+    """The lines under a gene's name, which say the comparison if there are several."""
+    several = len(stored.comparisons) > 1
+    return f"{comparison_title(stored, comparison)}\n{detail}" if several else detail
+
+
 def group_colours(stored: Stored) -> dict[str, Any]:
     """As scanpy would colour the groups, without writing to `.uns`."""
     adata, groupby, labels = stored.adata, stored.params["groupby"], list(stored.entry["groups"])

@@ -18,7 +18,7 @@ from ..get._genes import gene_names
 from ._canvas import GREY, INK, Canvas, Drawn, scatter
 from ._content import (
     chosen_genes,
-    comparison_title,
+    gene_detail,
     group_colours,
     mark_x,
     p_text,
@@ -90,13 +90,10 @@ def curves(
             panel, stored, gene, comparison, colours, points.get(gene, {}), group is None
         )
         marked |= _mark_stretches(panel, stored, gene, comparison)
-        total, padj = (
-            stored.statistic(name, np.array([comparison]))[0, gene] for name in ("total", "padj")
-        )
+        total, padj = (stored.of_comparison(name, comparison)[gene] for name in ("total", "padj"))
         size = f"{total:,.0f}" if total >= 1000 else f"{total:.3g}"
         detail = "not analysed" if np.isnan(total) else f"area {size}, {p_text(padj)}".strip(", ")
-        which = comparison_title(stored, comparison) + "\n" if len(stored.comparisons) > 1 else ""
-        canvas.title(panel, names[gene], which + detail)
+        canvas.title(panel, names[gene], gene_detail(stored, comparison, detail))
 
     change = stored.params.get("baseline") is not None
     canvas.label_axes(x_name(stored), ("change in " if change else "") + value_name(stored))
@@ -203,7 +200,7 @@ def _mark_stretches(ax: Axes, stored: Stored, gene: int, comparison: int) -> boo
 def _observations(stored: Stored, genes: Ints, comparisons: Ints) -> dict[int, Points]:
     """For each gene, each group's points. None for cells, or if they no longer match the curves."""
     points: dict[int, Points] = {}
-    levels, knots = stored.comparisons["level"].to_numpy()[comparisons], stored.table("knots")
+    levels, knots = stored.levels[comparisons], stored.table("knots")
     for level in np.unique(levels):
         own, rows = genes[levels == level], knots.index[(knots["level"] == level) & ~knots["rest"]]
         n, means = (stored.array(name)[np.ix_(own, rows)] for name in ("curve_n", "curve_mean"))

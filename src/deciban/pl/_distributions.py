@@ -14,7 +14,7 @@ from ..get._genes import gene_names
 from ._canvas import GREY, INK, Canvas, Drawn, scatter
 from ._content import (
     chosen_genes,
-    comparison_title,
+    gene_detail,
     group_colours,
     p_text,
     strongest_of,
@@ -63,7 +63,7 @@ def distributions(
     comparisons = stored.choose(group, split)
     positions = chosen_genes(stored, genes, gene_symbols, comparisons, ax, default=6)
     shown = strongest_of(stored, comparisons, positions)
-    levels = stored.comparisons["level"].to_numpy()[shown]
+    levels = stored.levels[shown]
     recalled = {level: recall(stored, positions, level) for level in np.unique(levels)}
     colours, names = group_colours(stored), gene_names(adata, gene_symbols)
     colours |= {"rest": GREY} if stored.against_rest else {}
@@ -81,7 +81,7 @@ def distributions(
         _draw(panel, {label: own for label, own in samples.items() if len(own)}, colours)
         drawn |= {*samples}
         name = "decibans" if stored.tool == "bayes_factors" else "padj"
-        value = stored.statistic(name, np.array([comparison]))[0, gene]
+        value = stored.of_comparison(name, comparison)[gene]
         detail = (
             "not tested"
             if np.isnan(value)
@@ -89,8 +89,7 @@ def distributions(
             if name == "padj"
             else f"{value:,.0f} decibans"
         )
-        which = comparison_title(stored, comparison) + "\n" if len(stored.comparisons) > 1 else ""
-        canvas.title(panel, names[gene], which + detail)
+        canvas.title(panel, names[gene], gene_detail(stored, comparison, detail))
 
     linear = stored.normalisation(levels[0]) == "cells"
     canvas.label_axes("normalised counts" if linear else value_name(stored), "density")

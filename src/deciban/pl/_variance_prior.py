@@ -56,7 +56,7 @@ def variance_prior(
     canvas = Canvas(len(levels), ax, size=(20, 15))
     for panel, (comparison, row) in zip(canvas.axes, levels.iterrows(), strict=True):
         residual, prior, df = (
-            stored.statistic(name, np.array([comparison]))[0]
+            stored.of_comparison(name, comparison)
             for name in ("residual_variance", "prior_variance", "df")
         )
         shape, used = a[row["level"]], residual > 0

@@ -6,6 +6,7 @@ from scipy import special
 
 from .._types import Floats, Ints
 from .design import members
+from .moments import varying
 from .prior import MIN_GENES, smoothed, usable
 
 _MOST_GENES = 4000  # more would not make the medians any more precise
@@ -34,7 +35,7 @@ def size_factors(counts: ArrayLike, groups: ArrayLike | None = None) -> Floats:
     counts = np.asarray(counts, dtype=float)
     holes = np.isnan(counts)
     filled = np.where(holes, 0, counts) if holes.any() else counts
-    varies = np.fmax.reduce(counts) > np.fmin.reduce(counts)
+    varies = varying(counts)
     if not varies.any():
         return np.ones(len(counts))
     totals = np.maximum(filled @ varies, 1)

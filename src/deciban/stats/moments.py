@@ -22,6 +22,11 @@ def of_genes(array: Floats, genes: slice | Ints | Bools) -> Floats:
     return array if array.shape[-1] == 1 else array[..., genes]
 
 
+def varying(values: Floats) -> Bools:
+    """The columns that hold two different values, NaN aside."""
+    return np.fmax.reduce(values) > np.fmin.reduce(values)
+
+
 def mostly_zero(values: Floats, offset: Floats | float = 0) -> Bools:
     """The columns of `values + offset` with over half at zero, or tied at their minimum."""
     lowest, half = np.fmin.reduce(values), np.sum(~np.isnan(values), axis=0) / 2
@@ -104,6 +109,11 @@ class Moments:
         """Less `offset`, like `mean`."""
         return weighted_sum(self.n, self.mean) / np.maximum(self.n_total, 1)
 
+    @property
+    def level(self) -> Floats:
+        """Each gene's mean over all observations."""
+        return self.grand_mean + self.offset
+
     @cached_property
     def within(self) -> Floats:
         return self.m2.sum(axis=0)
@@ -116,7 +126,7 @@ class Moments:
     @cached_property
     def rounding(self) -> Floats:
         """The largest sum of squares that rounding alone explains."""
-        of_values = self.n_total * (ROUNDING * (self.grand_mean + self.offset)) ** 2
+        of_values = self.n_total * (ROUNDING * self.level) ** 2
         return of_values + FIT_ROUNDING**2 * (self.between + self.within)
 
     @cached_property
