@@ -11,7 +11,8 @@ _SHARED = {
 adata
     Observations by genes: in memory, backed, lazy or on dask.
 groupby
-    The `.obs` column whose groups are compared.
+    The `.obs` column whose groups are compared. None tests the terms of `design`, or one curve
+    along `x` against a flat line.
 groups
     The groups to use. None means all. A named `reference` is always included, and with
     `reference="rest"` the other groups still make up the rest.
@@ -19,25 +20,54 @@ reference
     A label compares each other group with that one, and "rest" each group with all others.
     None compares all groups at once (two groups: second minus first), or for curves each later
     group with the first.
+comparisons
+    A list of `(group, reference)`, or "pairwise".
 split_by
     An `.obs` column, usually the cell type. The analysis runs within each of its levels.
 sample_key
     The `.obs` column that names the independent unit: donor, subject or mouse. Its cells are
-    pooled, and a comparison is paired if samples appear in several groups.
+    pooled, and its visits are correlated, each gene in its own way. False takes cells as
+    replicates on purpose.
 covariates
-    `.obs` columns to adjust for: numbers as slopes, and anything else as categories.""",
+    `.obs` columns to adjust for. Numbers are slopes, unless they count up from 0 or 1 in a few
+    repeated levels, as batches do. Anything else is categories.
+hidden_factors
+    How many unnamed sources of variation to find and adjust for, or "auto". For samples.""",
     "formulas": """\
 design
     A formula over `.obs`, such as `"~ strain * C(minute)"`. Alone, it tests every term that
     involves `groupby`.
 reduced
-    The design without the terms to test.""",
+    The design without the terms to test.
+contrast
+    Linear constraints on the design's coefficients: a string such as
+    `"dose[T.high] - dose[T.low]"`, or a matrix with a row for each constraint. A dict of those by
+    name tests each as a comparison of its own.""",
+    "axis": """\
+x
+    The `.obs` column along which curves are compared: numbers, labels such as "24h", or times.
+n_bins
+    How many segments a continuous `x` gets. None uses the observed values as knots if there
+    are 50 or fewer, and otherwise chooses.
+x_scale
+    "log" (base 10) for doses, with a zero dose one step below the lowest. "rank" for even
+    spacing, which also takes an ordered categorical. "unit" stretches each group to 0..1.
+baseline
+    A value of `x`. Curves become changes from there. With "unit" it is a place on 0..1, unless
+    it is the value at which every group starts.""",
     "matrix": """\
 counts
-    Whether the matrix holds raw counts, to be normalised on the fly. None means yes when it has
-    100 or more genes and only non-negative whole numbers.
+    Whether the values are abundances (counts, TPM, intensities), under `log1p` or not. They are
+    normalised, and compared as ratios. None recognises them, and False takes the values as given.
+size_factors
+    An `.obs` column of them, or "total" for plain totals. None finds ones that resist composition.
+weights
+    Precision weights: an `.obs` column, a layer, or "voom" for counts of samples.
+equal_var
+    True is the textbook test, as in limma. None allows for unequal noise and for any correlation
+    within subjects, unless the variance prior is given.
 trend
-    Whether the variance prior varies with mean expression. None means yes for counts.
+    Whether the variance prior varies with mean expression. None means yes for abundances.
 layer
     The layer to use in place of `.X`.
 use_raw

@@ -68,9 +68,9 @@ def progress_options() -> dict[str, Any]:
     return {"desc": "deciban", "delay": 2, "leave": False, "disable": not settings.progress}
 
 
-def with_progress(items: Iterable[Item], total: int) -> Iterable[Item]:
+def with_progress(items: Iterable[Item], total: int, unit: str = "block") -> Iterable[Item]:
     if total < 4:
         return items
     from tqdm import tqdm
 
-    return tqdm(items, total=total, unit="block", **progress_options())
+    return tqdm(items, total=total, unit=unit, **progress_options())

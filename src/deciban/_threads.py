@@ -8,8 +8,13 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import copy_context
-from typing import TypeVar
+from functools import cache
+from threading import Lock
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 from ._settings import settings
 
@@ -25,6 +30,25 @@ def thread_count() -> int:
     if not isinstance(limit, int) or limit < 1:
         raise ValueError(f"settings.n_threads is {limit!r}. Set it to None, or to 1 or more.")
     return limit
+
+
+_libraries = cache(ThreadpoolController)  # finding them takes milliseconds
+_limits: list[Any] = []
+_limiting = Lock()
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Our threads use the cores. The limit is process-wide, so the last call out lifts it."""
+    with _limiting:
+        _limits.append(_limits[0] if _limits else _libraries().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _limiting:
+            limit = _limits.pop()
+            if not _limits:
+                limit.restore_original_limits()
 
 
 def in_threads(

@@ -7,7 +7,6 @@ from scipy import sparse, stats
 from simulate import bulk_counts, donor_cells, labels, make, real
 
 import deciban as db
-from deciban.stats.counts import log_counts
 
 pytestmark = untested_genes_expected
 

@@ -1,75 +1,103 @@
 """The outcomes of all levels, joined into one result."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from .._store import Result
+from .._store import STATISTICS, Result
 from .._study.study import Study
 from .._types import Floats
+from ..stats.scale import Scale
 from .curve_tables import curve_tables
-from .outcome import Outcome, Placed, as_table, expected_comparisons, over_all_genes
+from .outcome import Outcome, Part, Placed, as_table, expected_comparisons, over_all_genes
+
+_AREAS = ("total", "signed", "mean_gap")
 
 
 def assemble(
-    tool: str,
-    given: Mapping[str, Any],
-    study: Study,
-    outcomes: list[Outcome],
-    failed: Iterable[str | None],
-) -> Result:
+    tool: str, names: Iterable[str], study: Study, scale: Scale,
+    outcomes: list[Outcome], failed: Iterable[str | None],
+) -> Result:  # fmt: skip
+    """`names` are those of the tool's arguments."""
     by_split: dict[str | None, Outcome | None] = dict.fromkeys(failed)
-    by_split |= {outcome.model.cohort.split: outcome for outcome in outcomes}
+    by_split |= {outcome.analysis.cohort.split: outcome for outcome in outcomes}
     splits = [None] if study.split is None else [s for s in study.split.labels if s in by_split]
 
     comparisons: list[tuple[str, str, int]] = []
     placed = []
     for level, split in enumerate(splits):
         outcome = by_split[split]
-        made = (outcome or outcomes[0]).model.labels
-        owed = expected_comparisons(study, made)
+        made = (outcome or outcomes[0]).analysis.labels
+        owed = expected_comparisons(study, made, (own.analysis.labels for own in outcomes))
         row_of = {label: row for row, label in enumerate(owed, len(comparisons))}
         comparisons += [(*label, level) for label in owed]
         if outcome is not None:
             placed.append(Placed(outcome, level, [row_of[label] for label in made]))
 
-    summary = _by_level(study, placed, len(splits)) | _by_sample(study, placed)
+    summary, arrays = _by_level(study, placed, len(splits))
+    summary |= _by_observation(study, scale, placed) | {"scale": scale.name}
     summary["comparisons"] = as_table(("group", "reference", "level"), comparisons)
+    if scale.log:
+        summary["log_base"] = float(np.exp(scale.log))
     if study.split is not None:
         summary["splits"] = splits
-    arrays: dict[str, Floats] = {}
     if study.axis is not None:
-        arrays, tables = curve_tables(study, study.axis, placed, len(comparisons))
-        summary |= tables
-    statistics = _statistics(study, placed, len(splits), len(comparisons))
-    return Result(tool, _params(given, study, outcomes[0]), summary, statistics, arrays)
+        curves, tables = curve_tables(study, study.axis, placed, len(comparisons))
+        summary, arrays = summary | tables, arrays | curves
+    statistics = _statistics(tool, study, placed, len(splits), len(comparisons))
+    weights = None
+    if outcomes[0].scores.weights is not None and len(comparisons) > 1:
+        parts = [
+            Part([own.level], own.outcome.summary.varies, own.outcome.scores.weights)
+            for own in placed
+        ]  # type: ignore[arg-type]
+        weights = over_all_genes(study, len(splits), parts)
+    return Result(
+        tool, _params(names, study, scale, outcomes[0]), summary, statistics, arrays, weights
+    )
 
 
 def _statistics(
-    study: Study, placed: list[Placed], n_levels: int, n_comparisons: int
+    tool: str, study: Study, placed: list[Placed], n_levels: int, n_comparisons: int
 ) -> dict[str, Floats]:
-    parts = defaultdict(list)
-    for own in placed:
-        for name, values in own.outcome.scores.statistics.items():
-            if values.ndim == 1:
-                parts[name, n_levels].append(([own.level], values[None]))
-            else:
-                parts[name, n_comparisons].append((own.comparisons, values))
-    return {name: over_all_genes(study, n_rows, rows) for (name, n_rows), rows in parts.items()}
+    joined = {}
+    for name in STATISTICS[tool]:
+        found = [(own, own.outcome.scores.statistics.get(name)) for own in placed]
+        if all(values is None for _, values in found):
+            continue
+        by_level, parts = all(np.ndim(values) < 2 for _, values in found), []
+        for own, values in found:
+            rows, summary = [own.level] if by_level else own.comparisons, own.outcome.summary
+            if values is not None:
+                parts.append(Part(rows, summary.varies, np.atleast_2d(values)))
+            if name in _AREAS:
+                parts.append(Part(rows, summary.constant, 0.0))
+        joined[name] = over_all_genes(study, n_levels if by_level else n_comparisons, parts)
+        for own in placed:  # each copy is let go of as soon as it is joined
+            own.outcome.scores.statistics.pop(name, None)
+    return joined
 
 
-def _params(given: Mapping[str, Any], study: Study, outcome: Outcome) -> dict[str, Any]:
+def _params(names: Iterable[str], study: Study, scale: Scale, outcome: Outcome) -> dict[str, Any]:
     """The arguments, as resolved."""
-    arguments = study.arguments
-    params = {name: value for name, value in given.items() if name != "adata"} | {
-        "groups": study.compared if study.against_rest else study.labels,
-        "reference": "rest" if study.against_rest else study.reference,
+    arguments, chosen = study.arguments, study.comparisons
+    params = {name: getattr(arguments, name) for name in names if name != "adata"} | {
+        "groups": [group for group, _ in chosen.pairs or []]
+        if chosen.against_rest
+        else chosen.labels,
+        "reference": "rest" if chosen.against_rest else chosen.reference,
         "covariates": study.covariates or None,
-        "counts": outcome.data.normalisation != "none",
-        "trend": outcome.data.trend(arguments.trend) is not None,
+        "counts": scale.abundances,
+        "trend": outcome.trend,
     }
+    if arguments.groupby is None:
+        params["groups"] = None
+    if not isinstance(arguments.comparisons, str | None):
+        params["comparisons"] = chosen.pairs
+    if (prior := arguments.given_prior) is not None:
+        params["prior"] = prior.a, prior.b
     if not isinstance(arguments.mask_obs, str | None):
         params["mask_obs"] = study.mask
     if not isinstance(arguments.mask_var, str | None):
@@ -79,45 +107,71 @@ def _params(given: Mapping[str, Any], study: Study, outcome: Outcome) -> dict[st
     return params
 
 
-def _by_level(study: Study, placed: list[Placed], n_levels: int) -> dict[str, Any]:
-    """Group sizes, normalisation and prior. Without `split_by`, they have no axis of levels."""
-    column_of = {label: column for column, label in enumerate(study.labels)}
-    sizes = np.zeros((n_levels, len(study.labels)), dtype=int)
-    kinds = np.full(n_levels, "", dtype=object)
-    a, b = np.full((2, n_levels), np.nan)
+def _by_level(
+    study: Study, placed: list[Placed], n_levels: int
+) -> tuple[dict[str, Any], dict[str, Floats]]:
+    """What each level has one of, and its groups' means. Without `split_by` there is no such axis."""
+    labels = study.comparisons.labels
+    column_of = {label: column for column, label in enumerate(labels)}
+    sizes, observations = np.zeros((2, n_levels, len(labels)), dtype=int)
+    kinds, digests = np.full(n_levels, "", dtype=object), np.zeros(n_levels, dtype=int)
+    a, b, library, count = np.full((4, n_levels), np.nan)
+    parts = defaultdict(list)
     for own in placed:
-        cohort, prior = own.outcome.model.cohort, own.outcome.scores.prior
-        columns = [column_of[label] for label in cohort.table.group.labels]
+        cohort, summary = own.outcome.analysis.cohort, own.outcome.summary
+        columns = np.array([column_of[label] for label in cohort.table.group.labels])
         sizes[own.level, columns] = cohort.group_sizes
-        kinds[own.level] = own.outcome.data.normalisation
-        if prior is not None:
+        observations[own.level, columns] = np.bincount(cohort.table.group.codes, cohort.n_cells)
+        kinds[own.level], digests[own.level] = "none", cohort.digest
+        if (depths := summary.depths) is not None:
+            kinds[own.level], library[own.level], count[own.level] = (
+                depths.kind,
+                depths.library,
+                depths.count,
+            )
+        if (prior := own.outcome.scores.prior) is not None:
             a[own.level], b[own.level] = prior.a, prior.b
+        for name, values in (("group_mean", summary.mean), ("group_detected", summary.detected)):
+            parts[name].append(Part(own.level * len(labels) + columns, slice(None), values))
 
     levels = 0 if study.split is None else slice(None)
-    summary = {"groups": study.labels, "group_sizes": sizes[levels], "normalisation": kinds[levels]}
-    return summary if np.isnan(a).all() else summary | {"prior": {"a": a[levels], "b": b[levels]}}
+    found = {
+        "groups": labels, "group_sizes": sizes[levels], "group_observations": observations[levels],
+        "normalisation": kinds[levels], "design_digest": digests[levels],
+    }  # fmt: skip
+    if not np.isnan(a).all():
+        found["prior"] = {"a": a[levels], "b": b[levels]}
+    if not np.isnan(library).all():
+        found["depth"] = {"library": library[levels], "count": count[levels]}
+    return found, {name: over_all_genes(study, sizes.size, own) for name, own in parts.items()}
 
 
-def _by_sample(study: Study, placed: list[Placed]) -> dict[str, Any]:
-    """Size factors for counts, and the table of pooled samples."""
-    factors = np.full(len(study.used), np.nan)
-    samples: list[tuple[Any, ...]] = []
+def _by_observation(study: Study, scale: Scale, placed: list[Placed]) -> dict[str, Any]:
+    """Size factors, hidden factors, and the table of pooled samples."""
+    n_hidden = max(
+        0 if own.outcome.hidden is None else own.outcome.hidden.shape[1] for own in placed
+    )
+    factors, units = np.full((2, len(study.used)), np.nan)
+    hidden, samples = np.full((len(factors), n_hidden), np.nan), list[tuple[Any, ...]]()
     for own in placed:
-        cohort, data = own.outcome.model.cohort, own.outcome.data
-        table, of_units = cohort.table, np.full(len(cohort.table), np.nan)
-        if data.normalisation == "samples" and cohort.unit is not None:
-            of_units[:] = data.size_factors
-            factors[cohort.rows] = of_units[cohort.unit]
-        elif data.size_factors is not None:
-            factors[cohort.rows] = data.size_factors
-        if table.sample is not None and cohort.unit is not None:
-            columns = table.sample.text(), table.group.text(), np.bincount(cohort.unit), of_units
-            samples += [(*row, own.level) for row in zip(*columns, strict=True)]
+        cohort, depths = own.outcome.analysis.cohort, own.outcome.summary.depths
+        table, row = cohort.table, slice(None) if cohort.unit is None else cohort.unit
+        if depths is not None:
+            factors[cohort.rows], units[cohort.rows] = depths.size_factors, depths.units
+        if (found := own.outcome.hidden) is not None:
+            hidden[cohort.rows, : found.shape[1]] = found[row]
+        if table.sample is not None:
+            of_rows = np.empty(len(table))
+            of_rows[row] = factors[cohort.rows]
+            columns = table.sample.text(), table.group.text(), cohort.n_cells, of_rows
+            samples += [(*entries, own.level) for entries in zip(*columns, strict=True)]
 
-    summary: dict[str, Any] = {} if np.isnan(factors).all() else {"size_factors": factors}
-    if study.arguments.counts:
-        summary["counts_declared"] = True
-    if samples:
-        names = "sample", "group", "n_cells", "size_factor", "level"
-        summary["samples"] = as_table(names, samples)
-    return summary
+    names = "sample", "group", "n_cells", "size_factor", "level"
+    found = {
+        "size_factors": factors if scale.abundances else None,
+        "empty": np.flatnonzero(study.empty) if study.empty.any() else None,
+        "count_units": units if scale.rescaled else None,
+        "hidden_factors": hidden if study.arguments.hidden_factors else None,
+        "samples": as_table(names, samples) if samples else None,
+    }
+    return {name: value for name, value in found.items() if value is not None}

@@ -2,49 +2,57 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from .._study.axis import Axis, value_at
-from .._study.curve_model import CurveModel
 from .._study.study import Study
 from .._types import Floats
-from ..stats.area import shared_knots
-from ..stats.area_comparison import AreaTest
-from .outcome import Placed, as_table, over_all_genes
+from .outcome import Outcome, Part, Placed, as_table, over_all_genes
 
 
 def curve_tables(
     study: Study, axis: Axis, placed: list[Placed], n_comparisons: int
 ) -> tuple[dict[str, Floats], dict[str, Any]]:
-    knots: list[tuple[Any, ...]] = []
-    gap_knots: list[tuple[Any, ...]] = []
+    knots, gap_knots, shapes = (list[tuple[Any, ...]]() for _ in range(3))
     ranges, scale = np.full((n_comparisons, 2), np.nan), study.arguments.x_scale
-    parts: defaultdict[str, list[tuple[Any, Floats]]] = defaultdict(list)
+    parts: defaultdict[str, list[Part]] = defaultdict(list)
     for own in placed:
-        model, area = cast(CurveModel, own.outcome.model), cast(AreaTest, own.outcome.scores.area)
+        analysis, scores = own.outcome.analysis, own.outcome.scores
+        layout, known, groups = analysis.layout, analysis.known, analysis.cohort.table.group.labels
+        assert layout is not None
+        assert known is not None
         first, first_gap = len(knots), len(gap_knots)
-        for label, is_rest, positions in _curves(model):
-            points = zip(value_at(positions, *model.known, scale), positions, strict=True)
-            knots += [(label, is_rest, own.level, *point) for point in points]
-        all_knots = model.layout.all_knots
-        for comparison, (group, other) in zip(own.comparisons, model.layout.compared, strict=True):
-            positions = shared_knots(all_knots[group], all_knots[other])
-            x = value_at(positions, *model.known, scale)
+        labels = groups + [group for group, _ in analysis.labels]  # a rest goes by its group
+        for index, positions in enumerate(layout.all_knots):
+            points = zip(value_at(positions, *known, scale), positions, strict=True)
+            knots += [(labels[index], index >= len(groups), own.level, *point) for point in points]
+        for index, (comparison, positions) in enumerate(
+            zip(own.comparisons, layout.gap_knots, strict=True)
+        ):
+            x = value_at(positions, *known, scale)
             gap_knots += [(comparison, *point) for point in zip(x, positions, strict=True)]
             ranges[comparison] = x[0], x[-1]
+            for number, heights in enumerate(scores.shapes[index] if scores.shapes else (), 1):
+                shapes += [
+                    (comparison, number, *point)
+                    for point in zip(x, positions, heights, strict=True)
+                ]
 
-        for name, values in area.curves.items():
-            parts[f"curve_{name}"].append((np.arange(first, len(knots)), values))
-        parts["gap"].append((np.arange(first_gap, len(gap_knots)), area.gaps["gap"]))
-        parts["gap_se"].append((np.arange(first_gap, len(gap_knots)), area.gaps["se"]))
-        parts["gap_df"].append((own.comparisons, area.gaps["df"]))
+        rows = {"curve": np.arange(first, len(knots)), "gap": np.arange(first_gap, len(gap_knots))}
+        for name, values in scores.curves.items():
+            where = own.comparisons if name == "gap_df" else rows[name.partition("_")[0]]
+            parts[name].append(Part(where, own.outcome.summary.varies, values))
+        for name, values in _of_constant_genes(own.outcome):
+            parts[name].append(
+                Part(rows[name.partition("_")[0]], own.outcome.summary.constant, values)
+            )
 
     n_rows = {"gap": len(gap_knots), "gap_se": len(gap_knots), "gap_df": n_comparisons}
     arrays = {
-        name: over_all_genes(study, n_rows.get(name, len(knots)), rows)
-        for name, rows in parts.items()
+        name: over_all_genes(study, n_rows.get(name, len(knots)), own)
+        for name, own in parts.items()
     }
     tables: dict[str, Any] = {
         "knots": as_table(("group", "rest", "level", "x", "position"), knots),
@@ -52,6 +60,8 @@ def curve_tables(
         "x_range": ranges[0] if n_comparisons == 1 else ranges,
         "x_unit": axis.unit,
     }
+    if shapes:
+        tables["shapes"] = as_table(("comparison", "shape", "x", "position", "height"), shapes)
     if axis.names:
         tables["x_names"] = list(axis.names)
     if axis.origin is not None:
@@ -59,9 +69,15 @@ def curve_tables(
     return arrays, tables
 
 
-def _curves(model: CurveModel) -> Iterator[tuple[str, bool, Floats]]:
-    """Each curve's group, whether it is the curve of that group's rest, and its knots."""
-    groups = model.groups
-    labels = groups + [group for group, _ in model.labels]
-    for index, positions in enumerate(model.layout.all_knots):
-        yield labels[index], index >= len(groups), positions
+def _of_constant_genes(outcome: Outcome) -> Iterator[tuple[str, Floats | float]]:
+    summary, layout = outcome.summary, outcome.analysis.layout
+    if not summary.constant.any() or layout is None:
+        return
+    level = np.fmax.reduce(summary.mean[:, summary.constant])
+    if (depths := summary.depths) is not None:
+        level = np.log2(
+            (level / depths.count + 0.5 / len(outcome.analysis.cell)) * 1e6 / depths.library
+        )
+    yield "curve_mean", level if layout.baseline is None else 0.0
+    yield "curve_n", outcome.scores.curves["curve_n"].max(axis=1, keepdims=True)
+    yield from (("curve_se", 0.0), ("gap", 0.0))

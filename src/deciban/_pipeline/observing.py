@@ -1,146 +1,79 @@
-"""From what the pass read to the observations that a model is fitted to."""
+"""From what was read to the observations that a model is fitted to."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import cast
+from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
-from .._reduce import Matrix, Plan, reduce
-from .._study.curve_model import CurveModel
-from .._study.group_model import GroupModel
-from .._study.model import Model
-from .._study.sample_curves import SampleSpline
-from .._study.samples import SampleMeans
+from .._reduce import Plan, Reduction, reduce
+from .._study import limits
+from .._study.limits import UntestableError
 from .._study.study import Study
-from .._types import Bools, Floats, Ints
-from ..stats import counts
-from ..stats.design import members
-from ..stats.linear import LinearFit
-from ..stats.moments import Moments, mostly_zero, varying
-from ..stats.slabs import Observed, for_each_column, for_each_gene
-from .reading import Normalisation, Reading
-from .weights import Weights, check_voom, given_weights, voom
+from ..stats.genewise import sliced
+from ..stats.hidden import hidden_factors
+from ..stats.observations import Abundances
+from ..stats.scale import Scale
+from ..stats.voom import logged, voom
+from . import abundances
+from .additive import additive
+from .observed import Observed
+from .reading import Rows, check_size
+from .values import Values
 
 
-@dataclass(frozen=True)
-class Data:
-    observed: Observed
-    normalisation: Normalisation
-    size_factors: Floats | None
-    """Of each unit if the normalisation is of samples, and otherwise of each observation."""
-    linear: bool = False
-    """Whether the values are normalised counts without a log, which is taken of their means."""
-
-    def trend(self, asked: bool | None) -> Floats | None:
-        """What the prior variance varies with, if it does."""
-        if not (self.normalisation != "none" if asked is None else asked):
-            return None
-        mean = self.observed.moments.level
-        return np.log(mean) if self.linear else mean
-
-
-def observe(study: Study, model: Model, reading: Reading, order: int) -> Data:
-    cohort, moments, kind = model.cohort, reading.moments, reading.normalisation
-    factors, weights = reading.size_factors, given_weights(study, model)
-    if with_voom := study.arguments.weights == "voom":
-        check_voom(study, kind)
-
-    def read(rows: Ints | slice, genes: Ints) -> Floats:
-        values = study.source.matrix.dense(cohort.rows[rows], study.source.columns[genes])
-        return (values if factors is None else values / factors[rows, None]) - moments.offset[genes]
-
-    if cohort.unit is None and kind != "samples":  # the pass has summed the model's own strata
-        observed = Observed(moments, partial(read, slice(None)), weights)
-        return Data(observed, kind, factors, linear=kind == "cells")
-
-    offset = moments.offset
-    if isinstance(model, CurveModel) and model.splines is not None:
-        values, flags = _heights(model.splines, moments, read), np.ones(len(offset), dtype=bool)
-        if kind == "cells":
-            values, offset = np.log2(1 + np.maximum(values + offset, 0)), np.zeros(len(offset))
-    elif kind == "samples":
-        values, flags, factors = _logged(study, model, moments, with_voom)
-        offset = np.zeros(len(flags))
-        weights = voom(cast(GroupModel, model), values, factors) if with_voom else weights
+def observe(study: Study, values: Values, rows: Rows, sums: Reduction | None) -> Observed:
+    """With only the genes that vary."""
+    arguments = study.arguments
+    if rows.slopes is not None and sums is not None and sums.holed.any():
+        check_size(rows := Rows.of_observations(rows.analysis), values)  # slopes allow no holes
+        sums = None
+    if not values.scale.abundances:
+        observed = additive(study, rows, sums)
+    elif rows.kind == "cells" and sums is not None:
+        observed = abundances.cells(study, values, rows, sums)
+        if arguments.is_flat:
+            observed = _normalised_cells(study, values.scale, rows, observed)
     else:
-        values = _means(moments)
-        flags = mostly_zero(values, offset)
+        observed = abundances.samples(study, values, rows, sums)
 
-    if isinstance(model, CurveModel) and model.changes is not None:
-        # Changes need no offset, but the trend still goes by the gene's level.
-        values, offset = model.changed(values), offset + np.nan_to_num(np.fmax.reduce(values))
-    if isinstance(model, GroupModel) and model.sample_means is not None:
-        values, weights = _sample_means(model.sample_means, values, weights)
-    observed = _in_memory(values, offset, flags, model.strata, model.features, order)
-    return Data(replace(observed, weights=weights), kind, factors)
-
-
-def _logged(
-    study: Study, model: Model, moments: Moments, with_voom: bool
-) -> tuple[Floats, Bools, Floats]:
-    """The samples' normalised log counts, the genes that are mostly zero, and the size factors."""
-    unit, columns = model.cohort.unit, study.source.columns
-    raw = _means(moments) * (1 if unit is None else np.bincount(unit)[:, None])
-    has_replicates = model.cells.max() + 1 < len(model.cells)
-    alike = model.cells if has_replicates else model.cohort.table.group.codes
-    factors = counts.size_factors(raw, alike)
-    raw = raw if raw.shape[1] == len(columns) else raw[:, columns]
-    values = (counts.voom_values if with_voom else counts.log_counts)(raw, factors)
-    constant = ~varying(raw)  # which size factors must not undo
-    values[:, constant] = np.log2(1 + raw[:, constant])
-    return values, mostly_zero(raw), factors
+    if not (varies := observed.summary.varies).any():
+        raise UntestableError(
+            f"No gene of {study.source.name} varies among the observations in use."
+        )
+    if not varies.all():
+        observed = replace(observed, observations=sliced(observed.observations, varies))
+    if arguments.hidden_factors:
+        observed = _with_hidden_factors(study, rows, observed)
+    if isinstance(own := observed.observations, Abundances):
+        if arguments.weights == "voom":
+            return replace(observed, observations=voom(observed.design, own))
+        if arguments.is_flat:
+            return replace(observed, observations=logged(own, added=1))
+    return observed
 
 
-def _in_memory(
-    values: Floats, offset: Floats, flags: Bools, strata: Ints, features: Floats | None, order: int
-) -> Observed:
-    if (strata == np.arange(len(strata))).all():
-        centre = np.nan_to_num(values[0])
-        moments = Moments.of_single(values - centre, centre)
-    else:
-        level = np.zeros(strata.max() + 1, dtype=int)
-        plan = Plan(strata, level, np.arange(values.shape[1]), order, features)
-        (moments,) = reduce(Matrix(values), plan).levels
-    own = moments.offset
-    moments = replace(moments, offset=own + offset, mostly_zero=flags)
-    return Observed(moments, lambda genes: values[:, genes] - own[genes])
+def _normalised_cells(study: Study, scale: Scale, rows: Rows, observed: Observed) -> Observed:
+    """The flat prior needs additive values: counts over their size factors."""
+    depths, own = observed.summary.depths, rows.analysis.cohort.rows
+    assert depths is not None
+    stratum, units = np.full(len(study.used), -1), np.ones(len(study.used))
+    stratum[own], units[own] = rows.stratum, depths.size_factors * depths.units
+    plan = Plan(stratum, rows.group, study.source.columns, 4, scale, units=units)
+    plain = additive(study, replace(rows, kind="strata"), reduce(study.source.matrix, plan))
+    return replace(plain, summary=observed.summary)
 
 
-def _means(moments: Moments) -> Floats:
-    return moments.mean if moments.n.all() else np.where(moments.n > 0, moments.mean, np.nan)
-
-
-def _sample_means(stage: SampleMeans, values: Floats, weights: Weights) -> tuple[Floats, Weights]:
-    in_sample = members(stage.sample)
-    maps = np.eye(in_sample.shape[0], stage.design.matrix.shape[1])[None]
-
-    def adjusted(fit: LinearFit, _: Ints) -> dict[str, Floats]:
-        # Holes may leave the samples' common level open, but must not their differences.
-        present = in_sample @ fit.n > 0
-        comparable = fit.estimable(maps - maps[0, present.argmax(axis=0), None]) | ~present
-        return {"mean": np.where(present & comparable.all(axis=0), fit.estimate(maps), np.nan)}
-
-    means = for_each_column(stage.design, values, adjusted)["mean"]
-    if weights is None:
-        return means, None
-    return means, lambda genes: (in_sample @ weights(genes)) / in_sample.sum(axis=1)[:, None]
-
-
-def _heights(
-    splines: list[SampleSpline], moments: Moments, read: Callable[[Ints, Ints], Floats]
-) -> Floats:
-    """Each sample's curve at the knots that it supports, as rows by genes."""
-
-    def heights(maps: Floats, fit: LinearFit, _: Ints) -> dict[str, Floats]:
-        return {"height": np.where(fit.estimable(maps), fit.estimate(maps), np.nan)}
-
-    parts, start = [], 0
-    for spline in splines:
-        strata = slice(start, start := start + len(spline.design.sizes))
-        maps = np.eye(spline.design.matrix.shape[1])[None, spline.knots]
-        if len(spline.knots):
-            own = Observed(moments.of_strata(strata), partial(read, spline.rows))
-            parts.append(for_each_gene(spline.design, own, partial(heights, maps))["height"])
-    return np.concatenate(parts)
+def _with_hidden_factors(study: Study, rows: Rows, observed: Observed) -> Observed:
+    design, own, wanted = observed.design, observed.observations, study.arguments.hidden_factors
+    limits.check_design(*design.matrix.shape, "the terms beside which hidden factors are sought")
+    if not isinstance(wanted, str) and wanted >= (df := len(design.cell) - design.rank):
+        raise UntestableError(
+            f"hidden_factors={wanted} would leave none of the {df} residual degrees of freedom. "
+            "Ask for fewer, or for 'auto'."
+        )
+    factors = hidden_factors(
+        design.matrix, design.matrix @ rows.analysis.null,
+        logged(own) if isinstance(own, Abundances) else own, None if isinstance(wanted, str) else wanted,
+    )  # fmt: skip
+    matrix = sparse.hstack([design.matrix, sparse.csr_array(factors)], format="csr")
+    return replace(observed, design=replace(design, matrix=matrix), hidden=factors)

@@ -1,170 +1,200 @@
-"""One pass over the matrix for all models, and the decision whether it holds counts."""
+"""Reading the matrix for several analyses at once, as the rows that each is fitted to."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
 from .._messages import listed
 from .._reduce import Plan, Reduction, reduce
 from .._study import limits
-from .._study.curve_model import CurveModel
-from .._study.model import Model
+from .._study.analysis import Analysis
 from .._study.study import Study
-from .._types import Floats, Ints
-from ..stats.moments import Moments
+from .._types import Bools, Floats, Ints
+from ..stats.codes import combine, firsts
+from ..stats.normalising import in_totals
+from ..stats.strata import Slopes, binned
+from .values import Values
 
-Normalisation = Literal["none", "samples", "cells"]
+Kind = Literal["observations", "pools", "strata", "cells"]
 
-MIN_COUNTED_GENES = 100  # fewer whole numbers are not taken for counts unasked
-MANY = 50  # observations, from which shallow libraries are cells
-SHALLOW = 10  # counts for each gene, on average
-SURELY_CELLS = 5_000  # observations, however deep
+_MANY = 50  # observations, from which sums serve for additive values, and for shallow abundances
+_VERY_MANY = 1000  # observations, from which they serve for everything
+_AT_ONCE = 1 << 24  # sums in one pass: further levels of split_by wait for the next
 
 
 class EmptyLibrariesError(Exception):
-    """Some observations have no counts, and the models have to be planned without them."""
+    """Some observations have no counts, and the analyses have to be planned without them."""
 
-    def __init__(self, empty: Floats) -> None:
+    def __init__(self, empty: Bools) -> None:
         self.empty = empty
 
 
+class NegativeValuesError(Exception):
+    """The first rows looked like abundances, and later ones do not."""
+
+
 @dataclass(frozen=True)
-class Reading:
-    moments: Moments
-    """By the model's strata if the observations are analysed as they are, otherwise by unit."""
-    normalisation: Normalisation
-    size_factors: Floats | None = None
-    """Of cells. Those of samples are found after the pass."""
+class Rows:
+    """How an analysis' observations become rows. That changes the work, not what is estimated."""
 
+    analysis: Analysis
+    kind: Kind
+    stratum: Ints
+    """Of each observation."""
+    group: Ints
+    """Of each stratum: its cell of the design or, for pools, its group."""
+    slopes: Slopes | None = None
 
-def read(study: Study, models: list[Model], order: int) -> list[Reading]:
-    """The first values suggest whether they are counts. A wrong guess costs a second pass."""
-    asked, matrix = study.arguments.counts, study.source.matrix
-    if asked or (
-        asked is None and matrix.shape[1] >= MIN_COUNTED_GENES and matrix.looks_like_counts()
-    ):
-        kinds = [_normalisation(model, depth=0) for model in models]
-        reduction = _pass(study, models, kinds, order)
-        if asked and reduction.libraries.negative:
-            raise ValueError(
-                f"counts=True, but {study.source.name} has negative values. Pass the layer that "
-                "holds raw counts, or leave counts out."
-            )
-        if asked or reduction.libraries.are_counts:
-            return _counts(study, models, kinds, reduction)
-    reduction = _pass(study, models, ["none"] * len(models), order)
-    return [Reading(moments, "none") for moments in reduction.levels]
+    @classmethod
+    def of(cls, study: Study, values: Values, analysis: Analysis) -> Self:
+        cohort, scale, n = analysis.cohort, values.scale, len(analysis.cohort.rows)
+        if cohort.unit is not None and len(cohort.table) < n:
+            return cls(analysis, "pools", cohort.unit, cohort.table.group.codes)
+        stratum = combine(analysis.cell, analysis.alike)
+        single = cohort.unit is not None or study.weight_layer is not None
+        if single or n < _MANY or scale.detection_limit:
+            return cls.of_observations(analysis)
+        if scale.abundances and (scale.shallow or n > _VERY_MANY):
+            _refuse_for_cells(study, deep=not scale.shallow)
+            if scale.shallow or not _needs_samples(study):
+                stratum = binned(stratum, analysis.numbers)
+                return cls(analysis, "cells", stratum, analysis.cell[firsts(stratum)])
+        if scale.abundances or _needs_samples(study):
+            return cls.of_observations(analysis)
+        slopes = Slopes.of(analysis.matrix, stratum, weights_of(analysis))
+        if slopes is not None and n <= _VERY_MANY:
+            return cls.of_observations(analysis)
+        return cls(analysis, "strata", stratum, analysis.cell[firsts(stratum)], slopes)
 
+    @classmethod
+    def of_observations(cls, analysis: Analysis) -> Self:
+        unit, table = analysis.cohort.unit, analysis.cohort.table
+        stratum = np.arange(len(table)) if unit is None else unit
+        return cls(analysis, "observations", stratum, table.group.codes)
 
-def _normalisation(model: Model, depth: float) -> Normalisation:
-    if isinstance(model, CurveModel) and model.splines is not None:
-        return "cells"
-    count = len(model.cohort.rows) if model.cohort.unit is None else 0
-    return "cells" if count > SURELY_CELLS or (count >= MANY and depth < SHALLOW) else "samples"
+    def order(self, values: Values) -> int:
+        return 4 if not values.scale.abundances else 2 if self.kind == "cells" else 1
 
-
-def _counts(
-    study: Study, models: list[Model], guessed: list[Normalisation], reduction: Reduction
-) -> list[Reading]:
-    totals, n_columns = reduction.libraries.totals, study.source.matrix.shape[1]
-    used = np.zeros(len(totals), dtype=bool)
-    used[np.concatenate([model.cohort.rows for model in models])] = True
-    if (empty := used & (totals == 0)).any():
-        raise EmptyLibrariesError(empty)
-    kinds = [_normalisation(m, np.median(totals[m.cohort.rows]) / n_columns) for m in models]
-    if kinds != guessed:
-        reduction = _pass(study, models, kinds, 2)
-    readings = []
-    for model, kind, moments in zip(models, kinds, reduction.levels, strict=True):
-        if kind == "samples":
-            readings.append(Reading(moments, kind))
-            continue
-        if len(moments.offset) > len(study.source.columns):
-            moments = moments.select(study.source.columns)
-        own = totals[model.cohort.rows]
-        typical = np.exp(np.log(own).mean())
-        # Every gene is guarded: a cell's variance depends on its depth, which groups may differ in.
-        moments = replace(moments.scale(typical), mostly_zero=np.ones(len(moments.offset), bool))
-        if model.cohort.unit is None:
-            moments = _keep_constant(moments, typical / own)
-        readings.append(Reading(moments, kind, own / typical))
-    return readings
-
-
-def _keep_constant(moments: Moments, scale: Floats) -> Moments:
-    """Undo the normalising of genes with one count throughout, which then vary just as `scale`."""
-    count = moments.level / scale.mean()
-    expected = count**2 * scale.var() * len(scale)
-    constant = (count > 0) & (np.abs(moments.between + moments.within - expected) < 1e-9 * expected)
-    if not constant.any():
-        return moments
-    return replace(
-        moments,
-        mean=moments.mean * ~constant,
-        m2=moments.m2 * ~constant,
-        slopes=moments.slopes * ~constant,
-        offset=np.where(constant, count, moments.offset),
-    )
-
-
-def _strata(model: Model, kind: Normalisation) -> tuple[Ints, Floats | None]:
-    """The stratum and the features of each of the cohort's observations."""
-    cohort = model.cohort
-    if isinstance(model, CurveModel) and model.splines is not None:
-        strata = np.empty(len(cohort.rows), int)
-        features = np.zeros((len(cohort.rows), 1))
-        start = 0
-        for spline in model.splines:
-            strata[spline.rows] = start + spline.design.stratum
-            start += len(spline.design.sizes)
-            if spline.design.features is not None:
-                features[spline.rows] = spline.design.features[:, :1]
-        return strata, features
-    if cohort.unit is not None:
-        return cohort.unit, None
-    return (
-        (np.arange(len(cohort.rows)), None) if kind == "samples" else (model.strata, model.features)
-    )
-
-
-def _pass(study: Study, models: list[Model], kinds: list[Normalisation], order: int) -> Reduction:
-    source, (n_obs, n_columns) = study.source, study.source.matrix.shape
-    parts = [_strata(model, kind) for model, kind in zip(models, kinds, strict=True)]
-    counts = [strata.max() + 1 for strata, _ in parts]
-    n_features = max(0 if features is None else features.shape[1] for _, features in parts)
-    stratum, features = np.full(n_obs, -1), np.zeros((n_obs, n_features))
-    normalise = np.zeros(n_obs, dtype=bool)
-    for model, kind, (own, own_features), end in zip(
-        models, kinds, parts, np.cumsum(counts), strict=True
-    ):
-        rows = model.cohort.rows
-        stratum[rows], normalise[rows] = own + (end - own.max() - 1), kind == "cells"
-        if own_features is not None:
-            features[rows, : own_features.shape[1]] = own_features
-
-    if "none" not in kinds:
-        unpooled = (
-            kind == "cells" and m.cohort.unit is None for m, kind in zip(models, kinds, strict=True)
+    def size(self, values: Values) -> int:
+        """How many numbers its sums take."""
+        n_sums = self.order(values) + (0 if self.slopes is None else self.slopes.features.shape[1])
+        return (
+            len(self.group) * len(values.columns) * (4 if self.kind == "observations" else n_sums)
         )
-        order = 2 if any(unpooled) else 1
-    plan = Plan(
-        stratum=stratum,
-        level=np.repeat(np.arange(len(models)), counts),
-        genes=np.arange(n_columns) if "samples" in kinds else source.columns,  # for size factors
-        order=order,
-        features=features if n_features else None,
-        libraries="none" not in kinds,
-        normalise=normalise if normalise.any() else None,
-    )
-    size = sum(counts) * len(plan.genes) * max(plan.n_sums, 4 * (order == 1))
-    what = f"sums, for {sum(counts):,} samples or distinct rows of the design"
-    limits.check(what, size, limits.MAX_SUMS, limits.FEWER_GENES)
-    reduction = reduce(source.matrix, plan)
-    if reduction.infinite.any() or np.isinf(reduction.libraries.totals).any():
-        columns = listed(plan.genes[reduction.infinite], 3).replace("'", "")
+
+
+def _needs_samples(study: Study) -> bool:
+    return bool(study.arguments.hidden_factors) or study.arguments.weights == "voom"
+
+
+def _refuse_for_cells(study: Study, *, deep: bool) -> None:
+    if _needs_samples(study) and not deep:
+        option = "hidden_factors" if study.arguments.hidden_factors else "weights='voom'"
         raise ValueError(
-            f"{source.name} has infinite values{f' (in columns {columns})' if columns else ''}, as "
-            "the log of zero gives -inf. Use log1p, or set them to NaN, which counts as missing."
+            f"{option} is for samples, not for many shallow cells. Pass sample_key, to pool each "
+            "donor's cells, or leave it out."
         )
-    return reduction
+
+
+def weights_of(analysis: Analysis) -> Floats:
+    table = analysis.cohort.table
+    return np.ones(len(table)) if table.weights is None else table.weights
+
+
+def read(
+    study: Study, values: Values, analyses: list[Analysis]
+) -> Iterator[tuple[Rows, Reduction | None]]:
+    """Each analysis with its sums, if it is fitted to any. Limits are checked before any is read."""
+    everyone = [Rows.of(study, values, analysis) for analysis in analyses]
+    for rows in everyone:
+        check_size(rows, values)
+    batch: list[Rows] = []
+    for rows in everyone:
+        if rows.kind == "observations":
+            yield rows, None
+            continue
+        if batch and sum(own.size(values) for own in [*batch, rows]) > _AT_ONCE * _patience(study):
+            yield from _in_one_pass(study, values, batch)
+            batch = []
+        batch.append(rows)
+    if batch:
+        yield from _in_one_pass(study, values, batch)
+
+
+def _patience(study: Study) -> int:
+    """A file is read whole for each pass, so it gets fewer and larger ones."""
+    return 1 if study.source.matrix.is_loaded else 2
+
+
+def check_size(rows: Rows, values: Values) -> None:
+    what = f"sums, for {len(rows.group):,} samples or distinct rows of the design"
+    limits.check(what, rows.size(values), limits.MAX_SUMS, limits.FEWER_GENES)
+
+
+def _in_one_pass(
+    study: Study, values: Values, batch: list[Rows]
+) -> Iterator[tuple[Rows, Reduction]]:
+    matrix, scale, n_obs = study.source.matrix, values.scale, len(study.used)
+    strata = np.cumsum([0, *(len(rows.group) for rows in batch)])
+    groups = np.cumsum([0, *(rows.group.max() + 1 for rows in batch)])
+    n_features = max(0 if rows.slopes is None else rows.slopes.features.shape[1] for rows in batch)
+    stratum, weights, features = np.full(n_obs, -1), np.ones(n_obs), np.zeros((n_obs, n_features))
+    for rows, first in zip(batch, strata, strict=False):
+        own = rows.analysis.cohort.rows
+        stratum[own] = first + rows.stratum
+        if rows.kind != "pools":
+            weights[own] = weights_of(rows.analysis)
+            weights[own] /= weights[own].mean() if scale.abundances else 1
+        if rows.slopes is not None:
+            features[own, : rows.slopes.features.shape[1]] = rows.slopes.features
+
+    order, counted = max(rows.order(values) for rows in batch), None
+    if order == 2 or scale.rescaled:
+        counted = np.isin(np.arange(matrix.shape[1]), values.columns) & study.source.genes
+    plan = Plan(
+        stratum, np.concatenate([rows.group + first for rows, first in zip(batch, groups, strict=False)]),
+        values.columns, order, scale, weights, features if n_features else None,
+        sizes=study.sizes if order == 2 else None, counted=counted, centre=values.centre,
+    )  # fmt: skip
+    sums = _checked(study, reduce(matrix, plan))
+    if counted is not None and plan.needs_totals:
+        counts = sums.powers[0].sum(axis=0)
+        unfit = (counts > 0) & ~(in_totals(counts > 0, sums.holed) & ~constant_counts(sums))
+        if unfit.any():
+            counted[values.columns[unfit]] = False
+            sums = _checked(study, reduce(matrix, replace(plan, counted=counted)))
+    if order == 2 and sums.empty.any():
+        raise EmptyLibrariesError(sums.empty)
+    for index, rows in enumerate(batch):
+        yield rows, sums.part(slice(*strata[index : index + 2]), slice(*groups[index : index + 2]))
+
+
+def constant_counts(sums: Reduction) -> Bools:
+    """The genes that have one and the same count in every cell, which normalising would hide."""
+    used = sums.plan.stratum >= 0
+    _, weight, _, over_size = sums.plan.coefficients()[used].T
+    genes = np.flatnonzero(sums.by_group[1].sum(axis=0) == len(weight))
+    first, second = sums.powers[:2, :, genes].sum(axis=1)
+    constant = np.zeros(len(sums.holed), dtype=bool)
+    constant[genes] = np.isclose(
+        second, (first / weight.sum()) ** 2 * (weight @ over_size), 1e-11, 0
+    )
+    return constant
+
+
+def _checked(study: Study, sums: Reduction) -> Reduction:
+    refuse_infinite(study, sums.plan.genes[sums.infinite])
+    if sums.negative:
+        raise NegativeValuesError
+    return sums
+
+
+def refuse_infinite(study: Study, columns: Ints) -> None:
+    if len(columns):
+        where = listed(columns, 3).replace("'", "")
+        raise ValueError(
+            f"{study.source.name} has infinite values (in columns {where}), as the log of zero "
+            "gives -inf. Use log1p, or set them to NaN, which counts as missing."
+        )

@@ -1,88 +1,134 @@
-"""The observations behind a stored result, read again for a few genes."""
+"""The observations behind a stored result, read again for some genes and checked against it."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
 from .._store import Stored
+from .._store.provenance import has_means, on_log_scale, recorded
 from .._study.arguments import Arguments
-from .._study.cohort import Table
-from .._study.curve_model import CurveModel, plan_curves
-from .._study.group_model import plan_groups
-from .._study.model import Model
-from .._study.source import Source, read_columns
+from .._study.cohort import Cohort, Table
+from .._study.curves import course_of
+from .._study.groups import pooled
+from .._study.source import read_columns
 from .._study.study import Study
+from .._threads import spans
 from .._types import Floats, Ints
-from ..stats.counts import log_counts
-from ..stats.design import firsts, members
+from ..stats.area import heights_at
+from ..stats.codes import codes_of, firsts, members, rows_by_code
+from .additive import group_means
+
+_AT_ONCE = 1 << 24  # values that are read before they are pooled
 
 
 class OutdatedError(ValueError):
     """The AnnData no longer holds the observations that a result was computed from."""
 
 
-def recall(stored: Stored, genes: Ints, level: int) -> tuple[Table, Floats]:
-    """The design and the values of one level, as they were analysed: pooled and normalised."""
-    adata, again = stored.adata, f"Run deciban.tl.{stored.tool} again."
-    if not stored.observations_unchanged:
-        raise OutdatedError(
-            f"Observations were dropped or reordered since {stored.key!r} was computed. {again}"
+@dataclass(frozen=True)
+class Recalled:
+    """With a row for each pooled sample, or else for each observation."""
+
+    table: Table
+    values: Floats
+    """Rows by genes, on the scale of the curves."""
+    counts: Floats | None
+    size_factors: Floats | None
+    n_cells: Ints
+    names: list[str]
+
+
+@np.errstate(all="ignore")
+def recall(stored: Stored, genes: Ints, level: int) -> Recalled:
+    study, cohort, baseline = _cohort(stored, genes, level)
+    table, row = cohort.table, np.arange(len(cohort.rows)) if cohort.unit is None else cohort.unit
+    first, means = cohort.rows[firsts(row)], _pooled_means(stored, study, cohort, genes, row)
+    values, counts, factors = means, None, None
+    if (all_factors := recorded(stored, "size_factors")) is not None:
+        counts, factors = means * cohort.n_cells[:, None], all_factors[first]
+        means = counts / factors[:, None]
+        values = on_log_scale(stored, means, level)
+    found = group_means(table, means, table.weights if counts is None else None)
+    if not has_means(stored, found, table.group.labels, genes, level):
+        raise _outdated(stored, f"{study.source.name} has changed")
+
+    if (hidden := recorded(stored, "hidden_factors")) is not None:
+        factors_found = {f"hidden_{i}": own for i, own in enumerate(hidden[first].T, 1)}
+        table = replace(
+            table,
+            terms=table.terms | {k: v for k, v in factors_found.items() if not np.isnan(v[0])},
         )
-    arguments = replace(
-        Arguments.of(stored.params), mask_var=np.isin(np.arange(adata.n_vars), genes)
+    if baseline is not None:
+        values = _changes(values, table, baseline)
+    names = stored.adata.obs_names[first] if len(first) == len(row) else _pool_names(table)
+    return Recalled(table, values, counts, factors, cohort.n_cells, list(names))
+
+
+def _outdated(stored: Stored, what: str, detail: str = "") -> OutdatedError:
+    return OutdatedError(
+        f"{what} since {stored.key!r} was computed. {detail}Run deciban.tl.{stored.tool} again."
     )
-    factors = stored.entry.get("size_factors")
-    split = stored.entry["splits"][level] if "splits" in stored.entry else None
+
+
+def _cohort(stored: Stored, genes: Ints, level: int) -> tuple[Study, Cohort, float | None]:
+    if not stored.observations_unchanged:
+        raise _outdated(stored, "Observations were dropped or reordered")
+    mask = np.isin(np.arange(stored.adata.n_vars), genes)
+    split = None if (splits := recorded(stored, "splits")) is None else splits[level]
     try:
-        study = Study(adata, arguments)
-        if factors is not None:
-            study.leave_out(np.isnan(factors), "without any counts")
+        study = Study(stored.adata, replace(Arguments.of(stored.params), mask_var=mask))
+        if (empty := recorded(stored, "empty")) is not None:
+            study.leave_out_empty(np.isin(np.arange(len(study.used)), empty))
         (cohort,) = (cohort for cohort in study.cohorts() if cohort.split == split)
-        model = (plan_groups if study.axis is None else plan_curves)(study, cohort)
+        if study.axis is None:
+            cohort, baseline = pooled(cohort, study.formulas), None
+        else:
+            cohort, baseline = (course := course_of(study, cohort)).cohort, course.baseline
     except ValueError as error:
-        raise OutdatedError(
-            f"adata has changed since {stored.key!r} was computed: {error} {again}"
-        ) from error
-
-    cohort, source = model.cohort, study.source
-    values = read_columns(source.matrix, cohort.rows, _columns_of(source, genes))
-    changed = OutdatedError(f"{source.name} has changed since {stored.key!r} was computed. {again}")
-    whole = "counts_declared" in stored.entry or not (values % 1 > 0).any()
-    if factors is not None and ((values < 0).any() or not whole):
-        raise changed
-    own = None if factors is None else np.asarray(factors)[cohort.rows]
-    if cohort.unit is not None:
-        in_unit = members(cohort.unit)
-        with np.errstate(invalid="ignore"):
-            values = in_unit @ np.nan_to_num(values) / (in_unit @ ~np.isnan(values))
-        if own is not None:
-            values, own = values * np.bincount(cohort.unit)[:, None], own[firsts(cohort.unit)]
-    if own is not None:
-        of_cells = stored.normalisation(level) == "cells"
-        values = values / own[:, None] if of_cells else log_counts(values, own)
-    if isinstance(model, CurveModel) and model.changes is not None and model.splines is None:
-        values = model.changed(values)
-    if factors is None and not _gives_stored_effects(stored, genes, level, model, values):
-        raise changed
-    return cohort.table, values
+        raise _outdated(stored, "adata has changed", f"{error} ") from error
+    if (digests := recorded(stored, "design_digest")) is not None and digests[
+        level
+    ] != cohort.digest:
+        raise _outdated(stored, "The labels or their order have changed")
+    return study, cohort, baseline
 
 
-def _gives_stored_effects(
-    stored: Stored, genes: Ints, level: int, model: Model, values: Floats
-) -> bool:
-    """Where effects are plain differences of means, they show whether the values were rescaled."""
-    if model.design is not None or "effect" not in stored.names or not model.labels[0][1]:
-        return True
-    (group, reference), labels = model.labels[0], model.cohort.table.group.text()
-    other = labels != group if stored.against_rest else labels == reference
-    means = [pd.DataFrame(values[rows]).mean().to_numpy() for rows in (labels == group, other)]
-    made = stored.comparisons
-    comparison = np.flatnonzero((made["level"] == level) & (made["group"] == group))
-    effects = stored.statistic("effect", comparison)[0, genes]
-    return not (np.abs(means[0] - means[1] - effects) > 1e-3 * np.abs(effects) + 1e-6).any()
+def _pooled_means(stored: Stored, study: Study, cohort: Cohort, genes: Ints, row: Ints) -> Floats:
+    source, order = study.source, np.argsort(study.source.positions)
+    columns = source.columns[order][np.searchsorted(source.positions[order], genes)]
+    base, units = recorded(stored, "log_base"), stored.recorded("count_units")
+    sums, present = np.zeros((2, row.max() + 1, len(genes)))
+    for run in spans(len(row), _AT_ONCE / len(genes)):
+        values = read_columns(source.matrix, cohort.rows[run], columns)
+        values = values if base is None else np.expm1(values * np.log(base))
+        values /= 1 if units is None else units[cohort.rows[run], None]
+        in_row = members(row[run], len(sums))
+        sums += in_row @ np.where(np.isnan(values), 0, values)
+        present += in_row @ ~np.isnan(values)
+    return sums / present
 
 
-def _columns_of(source: Source, genes: Ints) -> Ints:
-    order = np.argsort(source.positions)
-    return source.columns[order][np.searchsorted(source.positions[order], genes)]
+def _changes(values: Floats, table: Table, baseline: float) -> Floats:
+    """From each sample's own value at the baseline or, if it is not followed, from its group's."""
+    owners = table.owners if table.is_repeated else table.group.codes
+    changes = np.empty(values.shape)
+    for rows in rows_by_code(owners):
+        x, own = table.positions[rows], values[rows]
+        at_x = members(codes_of(x))
+        heights = at_x @ np.nan_to_num(own) / (at_x @ ~np.isnan(own))
+        changes[rows] = own - heights_at(np.array([baseline]), np.unique(x), heights)
+    return changes
+
+
+def _pool_names(table: Table) -> list[str]:
+    """The sample, and whatever else tells its pools apart."""
+    assert table.sample is not None
+    names = table.sample.text()
+    terms = [term.text() if hasattr(term, "text") else term for term in table.terms.values()]
+    for column in (table.group.text(), *([] if table.x is None else [table.x]), *terms):
+        longer = [
+            f"{name}_{own:g}" if isinstance(own, float) else f"{name}_{own}"
+            for name, own in zip(names, column, strict=True)
+        ]
+        names = longer if len(set(longer)) > len(set(names)) else names
+    return list(names)

@@ -10,37 +10,41 @@ from .._messages import counted, listed
 from .._store import RANKED_BY
 from .._study.cohort import Cohort
 from .._study.columns import Factor
-from .._study.curve_model import CurveModel
 from .._study.study import Study
 from ..stats.prior import MIN_GENES
+from ..stats.scale import Scale
 from .outcome import Outcome, expected_comparisons
-from .reading import MIN_COUNTED_GENES
+from .scoring import REPLICATES
 
 _MOST_GROUPS = 8  # that the log names
+_MOST_REASONS = 10
 
 
-def design_line(tool: str, study: Study, outcomes: list[Outcome]) -> str:
-    return f"{tool}: " + "; ".join(dict.fromkeys(_design_parts(study, outcomes)))
+def design_line(tool: str, study: Study, scale: Scale, outcomes: list[Outcome]) -> str:
+    return f"{tool}: " + "; ".join(dict.fromkeys(_design_parts(study, scale, outcomes)))
 
 
-def _design_parts(study: Study, outcomes: list[Outcome]) -> Iterator[str]:
+def _design_parts(study: Study, scale: Scale, outcomes: list[Outcome]) -> Iterator[str]:
     arguments, formulas = study.arguments, study.formulas
-    cohorts = [outcome.model.cohort for outcome in outcomes]
-    sizes = dict.fromkeys(study.labels, 0)
+    cohorts = [outcome.analysis.cohort for outcome in outcomes]
+    sizes = dict.fromkeys(study.comparisons.labels, 0)
     for cohort in cohorts:
         for label, size in zip(cohort.table.group.labels, cohort.group_sizes, strict=True):
             sizes[label] += size
     shown = [f"{label} ({size:,})" for label, size in islice(sizes.items(), _MOST_GROUPS)]
     shown += ["..."] * (len(sizes) > _MOST_GROUPS)
-    sample = arguments.sample_key
+    sample = arguments.sample
     units = "observations" if sample is None else f"samples of {sample!r}"
-    yield f"{units} by {arguments.groupby!r}: {', '.join(shown)}"
+    if arguments.groupby is None:
+        yield f"{sum(sizes.values()):,} {units}"
+    else:
+        yield f"{units} by {arguments.groupby!r}: {', '.join(shown)}"
 
     if arguments.split_by is not None:
         yield f"summed over {counted(len(outcomes), 'level')} of {arguments.split_by!r}"
-    yield from islice(dict.fromkeys(outcome.model.description for outcome in outcomes), 3)
+    yield from islice(dict.fromkeys(outcome.analysis.description for outcome in outcomes), 3)
     if formulas is not None:
-        tested = formulas.group_term or outcomes[0].model.labels[0][0]
+        tested = formulas.group_term or outcomes[0].analysis.labels[0][0]
         yield f"testing {tested} in ~ {formulas.full}"
     for name, term in study.table.terms.items():
         if isinstance(term, Factor):
@@ -48,14 +52,37 @@ def _design_parts(study: Study, outcomes: list[Outcome]) -> Iterator[str]:
         else:
             labelled = formulas is not None and name in formulas.categorical
             yield f"{name!r} as {'categories' if labelled else 'numbers'}"
+    yield _scale_name(scale)
     for outcome in outcomes:
-        if outcome.data.normalisation != "none":
-            yield f"counts, normalised as {outcome.data.normalisation}"
-        if outcome.data.linear:
-            yield "each cell is a replicate, for lack of a sample_key"
+        if (depths := outcome.summary.depths) is not None:
+            yield f"normalised as {depths.kind}"
+            if depths.kind == "cells" and arguments.sample_key is None:
+                yield "each cell is a replicate, for lack of a sample_key"
+    if found := {own.hidden.shape[1] for own in outcomes if own.hidden is not None}:
+        yield f"{' to '.join(map(str, sorted({min(found), max(found)})))} hidden factors"
     left_out = study.left_out + [_within(note, own) for own in cohorts for note in own.left_out]
     if left_out:
         yield f"left out {', '.join(left_out)}"
+
+
+def _scale_name(scale: Scale) -> str:
+    if not scale.abundances:
+        return "additive values"
+    name = "counts" if scale.has_unit else "abundances"
+    name += ", with zero as not detected" * scale.detection_limit
+    return f"{name} under log1p to base {np.exp(scale.log):.3g}" if scale.log else name
+
+
+def reasons(failures: dict[str | None, str]) -> str:
+    """Why levels cannot be tested, with each reason once."""
+    levels: dict[str, list[str | None]] = {}
+    for split, reason in failures.items():
+        levels.setdefault(reason, []).append(split)
+    said = [
+        reason if own == [None] else f"In {listed(own)}: {reason}" for reason, own in levels.items()
+    ]
+    more = f" There are {len(said) - _MOST_REASONS} more reasons." * (len(said) > _MOST_REASONS)
+    return " ".join(said[:_MOST_REASONS]) + more
 
 
 def _within(text: str, cohort: Cohort) -> str:
@@ -68,27 +95,25 @@ def caveats(
     if failures:
         yield (
             f"{listed(failures)} in {study.arguments.split_by!r} cannot be tested, and get NaN. "
-            f"{next(iter(failures.values()))}"
+            f"{reasons(failures)}"
         )
     yield from _skipped_groups(study, outcomes)
-    yield from islice(filter(None, map(_range_caveat, outcomes)), 1)
-    yield from _scale_caveats(study, outcomes[0])
+    yield from islice(filter(None, (outcome.analysis.caveat for outcome in outcomes)), 1)
     group = study.table.group
     numbers = all(isinstance(value, Real) for value in group.values)
-    if study.formulas is not None and numbers and len(study.labels) > _MOST_GROUPS:
+    if study.formulas is not None and numbers and len(study.comparisons.labels) > _MOST_GROUPS:
         yield (
-            f"{group.name!r} is groupby, so its {len(study.labels):,} values are categories. For a "
-            "slope, pass another column as groupby, and say what to test with reduced."
+            f"{group.name!r} is groupby, so its {len(study.comparisons.labels):,} values are categories. For a "
+            "slope, pass groupby=None."
         )
     replicated = [outcome for outcome in outcomes if _has_replicates(outcome)]
     if len(replicated) < len(outcomes):
         yield (
             "Without replicates there is no estimate of the noise, so the areas have no p-values. "
-            "Replicates are several observations, or samples, of a group at one value of x. "
-            "Where the values of x all differ, n_bins makes neighbours serve."
+            + REPLICATES
         )
     priors = [outcome.scores.prior for outcome in replicated]
-    fitted = study.arguments.prior in (None, "empirical")
+    fitted = study.arguments.given_prior is None
     if fitted and any(prior is not None and not prior.a for prior in priors):
         yield (
             f"Fewer than {MIN_GENES} genes vary within groups, too few to fit the variance prior, "
@@ -97,21 +122,16 @@ def caveats(
     yield from _undefined_genes(tool, replicated)
 
 
-def _range_caveat(outcome: Outcome) -> str | None:
-    return outcome.model.caveat if isinstance(outcome.model, CurveModel) else None
-
-
 def _has_replicates(outcome: Outcome) -> bool:
-    area = outcome.scores.area
-    return area is None or bool((area.gaps["df"] > 0).any())
+    return bool((outcome.scores.curves.get("gap_df", np.ones(1)) > 0).any())
 
 
 def _skipped_groups(study: Study, outcomes: list[Outcome]) -> Iterator[str]:
     skipped = [
-        _within(group, outcome.model.cohort)
+        _within(group, outcome.analysis.cohort)
         for outcome in outcomes
-        if (done := {*outcome.model.labels})
-        for group, reference in expected_comparisons(study, outcome.model.labels)
+        if (done := {*outcome.analysis.labels})
+        for group, reference in expected_comparisons(study, outcome.analysis.labels)
         if (group, reference) not in done
     ]
     if skipped:
@@ -123,38 +143,15 @@ def _skipped_groups(study: Study, outcomes: list[Outcome]) -> Iterator[str]:
         yield f"The groups {listed(skipped)} are too small and get NaN: each needs {need}."
 
 
-def _scale_caveats(study: Study, outcome: Outcome) -> Iterator[str]:
-    source, asked = study.source, study.arguments.counts
-    if asked and study.was_logged and not source.matrix.looks_like_counts():
-        yield (
-            "counts=True, but adata.X is not whole numbers, and adata.uns['log1p'] says that it "
-            "was logged. Leave counts out, or pass the layer of raw counts."
-        )
-    if asked is not None or outcome.data.normalisation != "none":
-        return
-    means = outcome.data.observed.moments.level
-    # On a log scale, no gene is both in the dozens and far above the typical one.
-    if means.max() < 20 or means.min() < 0 or means.max() < 5 * np.median(means):
-        return
-    if source.matrix.shape[1] < MIN_COUNTED_GENES and source.matrix.looks_like_counts():
-        yield (
-            f"{source.name} looks like counts, but has under {MIN_COUNTED_GENES} genes, and so is "
-            "analysed as given. Pass counts=True or, better for the size factors, all genes and "
-            "a mask_var."
-        )
-    elif means.max() > 20 * np.median(means):
-        yield (
-            f"{source.name} looks like TPM or other unlogged values, and is analysed as given. "
-            "Take a log first (sc.pp.log1p), or pass counts=True if these are estimated counts."
-        )
-
-
 def _undefined_genes(tool: str, outcomes: list[Outcome]) -> Iterator[str]:
     constant = other = np.zeros(1, dtype=bool)
     for outcome in outcomes:
-        varies = outcome.data.observed.moments.varies
-        undefined = np.isnan(outcome.scores.statistics[RANKED_BY[tool]].sum(axis=0))
-        level = ~varies & (outcome.data.observed.moments.n_total > 1)
+        level, undefined = (
+            outcome.summary.constant,
+            np.ones(len(outcome.summary.varies), dtype=bool),
+        )
+        ranking = outcome.scores.statistics[RANKED_BY[tool]]
+        undefined[outcome.summary.varies] = np.isnan(ranking.sum(axis=0))
         constant, other = constant | level, other | (undefined & ~level)
     if not (total := np.count_nonzero(constant | other)):
         return
@@ -168,5 +165,5 @@ def _undefined_genes(tool: str, outcomes: list[Outcome]) -> Iterator[str]:
     reasons = ", ".join(
         f"{np.count_nonzero(genes):,} {why}" for why, genes in causes.items() if genes.any()
     )
-    where = " in some level" if outcomes[0].model.cohort.split is not None else ""
+    where = " in some level" if outcomes[0].analysis.cohort.split is not None else ""
     yield f"{counted(int(total), 'gene')} cannot be tested{where}, and get NaN: {reasons}."

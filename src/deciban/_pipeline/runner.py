@@ -1,87 +1,118 @@
 """Runs a tool from its arguments to its stored result."""
 
-from collections.abc import Callable, Mapping
-from contextlib import nullcontext
-from typing import Any, TypeVar
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from anndata import AnnData
-from threadpoolctl import threadpool_limits
 
 from .. import _store
-from .._messages import logger, warn
-from .._settings import settings
+from .._messages import logger, warn, with_progress
+from .._study.analysis import Analysis
 from .._study.arguments import Arguments
+from .._study.curves import plan_curves
+from .._study.groups import plan_groups
 from .._study.limits import UntestableError
-from .._study.model import Model
+from .._study.replication import refuse_cells_as_replicates
 from .._study.study import Study
-from .._threads import thread_count
+from .._threads import serial_blas
 from . import report
 from .assembly import assemble
-from .observing import Data, observe
+from .observing import observe
 from .outcome import Outcome
-from .reading import EmptyLibrariesError, Reading, read
-from .scoring import Scores
+from .reading import EmptyLibrariesError, NegativeValuesError, read
+from .scoring import Scorer, has_trend
+from .values import Values
 
-AnyModel = TypeVar("AnyModel", bound=Model)
+Failures = dict[str | None, str]
 
 
 def run(
-    tool: str,
-    given: Mapping[str, Any],
-    plan: Callable[[Study, Any], AnyModel],
-    score: Callable[[Arguments, AnyModel, Data], Scores],
-    *,
-    order: int = 2,
+    tool: Callable[..., Any], adata: AnnData, arguments: Arguments, score: Scorer
 ) -> AnnData | None:
-    """`given` holds the tool's arguments by name, and `order` the highest moment that it needs."""
-    adata, copy = given["adata"], given["copy"]
-    key = _store.claim(adata, tool, given["key_added"], copy=copy)
-    study = Study(adata, Arguments.of(given))
-    failures: dict[str | None, str] = {}
-    outcomes = []
-    blas = nullcontext() if settings.n_threads is None else threadpool_limits(thread_count())
-    with blas, np.errstate(all="ignore"):  # what is undefined becomes NaN, and is reported once
-        for model, reading in _read(study, plan, order, failures):
-            data = observe(study, model, reading, order)
-            try:
-                outcomes.append(Outcome(model, data, score(study.arguments, model, data)))
-            except UntestableError as error:
-                failures[model.cohort.split] = str(error)
-        _need_some(outcomes, failures, study)
-
-        result = assemble(tool, {**given, "key_added": key}, study, outcomes, failures)
-        logger.info(report.design_line(tool, study, outcomes))
-        for caveat in report.caveats(tool, study, outcomes, failures):
+    name = tool.__name__
+    key = _store.claim(adata, name, arguments.key_added, copy=arguments.copy)
+    study = Study(adata, replace(arguments, key_added=key))
+    with serial_blas(), np.errstate(all="ignore"):  # what is undefined is NaN, and reported once
+        values, outcomes, failures = _analysed(adata, study, score)
+        logger.info(report.design_line(name, study, values.scale, outcomes))
+        for caveat in report.caveats(name, study, outcomes, failures):
             warn(caveat)  # before writing, in case warnings are errors
-        adata = adata.copy() if copy else adata
+        names = inspect.signature(tool).parameters
+        result = assemble(name, names, study, values.scale, outcomes, failures)
+        adata = adata.copy() if arguments.copy else adata
         _store.write(adata, key, result)
-    return adata if copy else None
+    return adata if arguments.copy else None
 
 
-def _read(
-    study: Study,
-    plan: Callable[[Study, Any], AnyModel],
-    order: int,
-    failures: dict[str | None, str],
-) -> list[tuple[AnyModel, Reading]]:
-    """Plan every level's model, where input errors arise, and only then read the matrix."""
-    models = []
+def _analysed(
+    adata: AnnData, study: Study, score: Scorer
+) -> tuple[Values, list[Outcome], Failures]:
+    """Plan every level, where input errors arise, and only then read the matrix."""
+    failures: Failures = {}
+    analyses, outcomes, arguments = _planned(study, failures), [], study.arguments
+    values = Values.of(study)
+    if arguments.weights == "voom" and not values.scale.abundances:
+        raise ValueError(
+            f"weights='voom' needs raw counts, and {study.source.name} does not hold any. "
+            "Pass their layer, or counts=True for estimated counts."
+        )
+    refuse_cells_as_replicates(adata, study, shallow=values.scale.shallow)
+    try:
+        for rows, sums in with_progress(read(study, values, analyses), len(analyses), "level"):
+            try:
+                observed = observe(study, values, rows, sums)
+                scores, trend = (
+                    score(arguments, rows.analysis, observed),
+                    has_trend(arguments, observed),
+                )
+                outcomes.append(
+                    Outcome(rows.analysis, observed.summary, observed.hidden, trend, scores)
+                )
+            except UntestableError as error:
+                failures[rows.analysis.cohort.split] = str(error)
+            observed = sums = None  # type: ignore[assignment]  # before the next pass needs the room
+    except EmptyLibrariesError as error:
+        study.leave_out_empty(error.empty)
+        return _analysed(adata, study, score)
+    except NegativeValuesError:
+        if arguments.counts or arguments.size_factors:
+            raise ValueError(
+                f"{study.source.name} has negative values, so it holds no abundances. Pass the "
+                "layer of raw counts, or leave counts and size_factors out."
+            ) from None
+        study.arguments = replace(arguments, counts=False)
+        return _analysed(adata, study, score)
+    _need_some(outcomes, failures, study)
+    return values, outcomes, failures
+
+
+def _planned(study: Study, failures: Failures) -> list[Analysis]:
+    analyses = []
     for cohort in study.cohorts():
         try:
-            models.append(plan(study, cohort))
+            analyses.append((plan_groups if study.axis is None else plan_curves)(study, cohort))
         except UntestableError as error:
             failures[cohort.split] = str(error)
-    _need_some(models, failures, study)
-    try:
-        return list(zip(models, read(study, list(models), order), strict=True))
-    except EmptyLibrariesError as error:
-        study.leave_out(error.empty, "without any counts")
-        return _read(study, plan, order, failures)
+    _need_some(analyses, failures, study)
+    arguments = study.arguments
+    adjusted = study.formulas or study.covariates or arguments.hidden_factors or arguments.weights
+    if arguments.is_flat and (adjusted or not all(analysis.is_plain for analysis in analyses)):
+        raise ValueError(
+            "prior='flat' is defined only for plain groups, with no covariates, design, weights, "
+            "curves or pairing: each added coefficient would bring an arbitrary constant into K. "
+            "Use the default, prior='empirical'."
+        )
+    return analyses
 
 
-def _need_some(done: list[Any], failures: dict[str | None, str], study: Study) -> None:
+def _need_some(done: list[Any], failures: Failures, study: Study) -> None:
     if not done:
-        split, reason = next(iter(failures.items()))
-        where = f"No level of {study.arguments.split_by!r} can be tested. In {split!r}: "
-        raise ValueError(("" if split is None else where) + reason + study.left_out_note)
+        where = (
+            ""
+            if study.split is None
+            else f"No level of {study.arguments.split_by!r} can be tested. "
+        )
+        raise ValueError(where + report.reasons(failures) + study.left_out_note)

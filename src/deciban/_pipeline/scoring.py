@@ -1,105 +1,256 @@
-"""Each tool's statistics for one model."""
+"""Each tool's statistics for one analysis: a model, its estimate, and a reading of that."""
 
-from dataclasses import dataclass, replace
-from functools import partial
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from .._study import limits
+from .._study.analysis import Analysis
 from .._study.arguments import Arguments
-from .._study.curve_model import CurveModel
-from .._study.group_model import GroupModel
+from .._study.axis import value_at
 from .._study.limits import UntestableError
 from .._types import Floats
-from ..stats.area_comparison import AreaTest, compare_curves
-from ..stats.comparison import bayes_statistics, each_comparison, rvm_statistics
-from ..stats.estimates import Fit, Moderated
-from ..stats.evidence import flat_evidence
-from ..stats.hypotheses import GeneralFit
-from ..stats.oneway import OneWay
+from ..stats.area import area_under
+from ..stats.area_test import area_log_pvalues
+from ..stats.comparison import (
+    Statistics,
+    bayes_statistics,
+    f_statistics,
+    flat_statistics,
+    spread_of,
+    variance_statistics,
+)
+from ..stats.curve_evidence import curve_evidence
+from ..stats.curves import Curves
+from ..stats.dispersion import weights_of_tests
+from ..stats.estimate import Estimate, TooFewSubjectsError, estimate
+from ..stats.evidence import reported
+from ..stats.ftest import ftest
+from ..stats.gap import Gap
+from ..stats.hypotheses import Differences
+from ..stats.model import Model
+from ..stats.observations import Additive
 from ..stats.prior import VariancePrior
-from .observing import Data
-
-_SIMILAR_DEPTH = 1.5  # the ratio of two groups' depths, beyond which their variances must differ
-_UNDERSTATED = 1.25  # the ratio of a true to an assumed variance, from which all genes are guarded
+from ..stats.tails import significance
+from ..stats.variances import Assumptions
+from .observed import Observed
 
 
 @dataclass(frozen=True)
 class Scores:
-    statistics: dict[str, Floats]
+    """With the genes that vary last."""
+
+    statistics: Statistics
     """As comparisons by genes, or by genes alone if the comparisons share them."""
     prior: VariancePrior | None = None
-    area: AreaTest | None = None
+    weights: Floats | None = None
+    """Of each gene in `padj`."""
+    curves: dict[str, Floats] = field(default_factory=dict)
+    """By their stored names."""
+    shapes: list[Floats] = field(default_factory=list)
+    """Of each comparison, shapes by knots."""
 
 
-def rvm(prior: VariancePrior | None, arguments: Arguments, model: GroupModel, data: Data) -> Scores:
-    if arguments.min_effect and model.hypothesis.rank > 1:
+Scorer = Callable[[Arguments, Analysis, Observed], Scores]
+
+
+def rvm(arguments: Arguments, analysis: Analysis, observed: Observed) -> Scores:
+    if arguments.min_effect and any(own.rank > 1 for own in analysis.hypotheses):
         raise UntestableError(
             "min_effect needs an effect, and this hypothesis has several degrees of freedom. "
             "Name a reference, or test a single contrast."
         )
-    fit, moderated = _moderated_fit(arguments, model, data, prior)
-    statistics = rvm_statistics(fit, len(model.labels), moderated, arguments.min_effect)
-    return Scores(statistics, moderated.prior)
-
-
-def empirical_bayes(arguments: Arguments, model: GroupModel, data: Data) -> Scores:
-    fit, moderated = _moderated_fit(arguments, model, data, None)
-    variances = not data.linear and _similar_depths(model, data)
+    model, weights = _model(arguments, analysis, observed), _weights(analysis, observed)
+    if analysis.layout is not None:
+        return _of_curves(
+            model,
+            analysis,
+            observed,
+            weights,
+            lambda gap: ftest(gap.estimate(), 0, weights),
+            tested=True,
+        )
+    estimates = _estimates(model, analysis)
+    found = _joined(f_statistics(own, arguments.min_effect, weights) for own in estimates)
+    variances = estimates[0].variances
     return Scores(
-        bayes_statistics(fit, len(model.labels), moderated, variances=variances), moderated.prior
+        found | variance_statistics(variances, _shared_df(estimates)), variances.prior, weights
     )
 
 
-def flat_bayes(_: Arguments, model: GroupModel, data: Data) -> Scores:
-    fit = OneWay(data.observed.moments, model.hypothesis, ratios=data.linear)
-    return Scores(each_comparison(partial(flat_evidence, fit), len(model.labels), len(fit.ss)))
+def bayes(arguments: Arguments, analysis: Analysis, observed: Observed) -> Scores:
+    model, depths = _model(arguments, analysis, observed), observed.summary.depths
+    if analysis.layout is not None:
+        return _evidence_for_curves(model, arguments, analysis, observed)
+    estimates, spread = _estimates(model, analysis), None
+    plain = analysis.is_plain and model.design.matrix.shape[1] == analysis.n_means
+    if plain and (depths is None or depths.kind == "samples"):
+        spread = spread_of(model)
+        if depths is not None or np.ptp(analysis.cohort.n_cells):
+            spread = spread.levelled(estimates[0].variances)
+    pairs = zip(estimates, analysis.hypotheses, strict=True)
+    return Scores(
+        _joined(bayes_statistics(*pair, spread) for pair in pairs), estimates[0].variances.prior
+    )
 
 
-def area(seed: int, arguments: Arguments, model: CurveModel, data: Data) -> Scores:
-    found = compare_curves(
-        model.design, model.layout, data.observed,
-        repeats=model.repeats, log2=data.linear, trend=data.trend(arguments.trend), seed=seed,
-    )  # fmt: skip
-    return Scores(found.statistics, found.prior, found)
+def flat_bayes(arguments: Arguments, analysis: Analysis, observed: Observed) -> Scores:
+    (hypothesis,), summary = analysis.hypotheses, observed.summary
+    spread = spread_of(_model(arguments, analysis, observed))
+    found = flat_statistics(spread, hypothesis)
+    if (
+        summary.depths is not None
+        and summary.depths.kind == "cells"
+        and isinstance(hypothesis, Differences)
+    ):
+        n, mean = (
+            spread.n[hypothesis.own],
+            spread.mean[hypothesis.own] + observed.observations.offset,
+        )  # type: ignore[union-attr]
+        found["effect"] = np.log2((mean + 0.5 / n) / (mean - found["effect"] + 0.5 / n))
+    return Scores(found)
 
 
-def _moderated_fit(
-    arguments: Arguments, model: GroupModel, data: Data, prior: VariancePrior | None
-) -> tuple[Fit, Moderated]:
-    observed, moments = data.observed, data.observed.moments
-    if uneven := arguments.weights in (None, "voom") and _small_group_is_noisier(model, data):
-        every_gene = np.ones(len(moments.offset), dtype=bool)
-        observed = replace(observed, moments=replace(moments, mostly_zero=every_gene))
-    fit: Fit
-    if model.design is None:
-        fit = OneWay(observed.moments, model.hypothesis, ratios=data.linear)
-    else:
-        fit = GeneralFit(model.design, model.hypothesis, observed, ratios=data.linear)
-    return fit, Moderated.of(
-        fit.ss, fit.df, moments,
-        prior=prior, trend=data.trend(arguments.trend), robust=arguments.robust, uneven=uneven,
-    )  # fmt: skip
+def area(arguments: Arguments, analysis: Analysis, observed: Observed) -> Scores:
+    model, weights = _model(arguments, analysis, observed), _weights(analysis, observed)
+
+    def read(gap: Gap) -> Statistics:
+        return significance(area_log_pvalues(gap, arguments.rng)[None], weights)
+
+    return _of_curves(model, analysis, observed, weights, read, tested=False)
 
 
-def _sampling_noise(model: GroupModel, data: Data) -> Floats:
-    """Of each group's typical sample, relatively: from its depth, or its number of cells."""
-    unit, group = model.cohort.unit, model.cohort.table.group
-    if data.linear or (data.size_factors is None and unit is None):
-        return np.ones(len(group.labels))
-    depth = np.bincount(np.asarray(unit)) if data.size_factors is None else data.size_factors
-    return np.bincount(group.codes, 1 / depth) / group.sizes
+def _model(arguments: Arguments, analysis: Analysis, observed: Observed) -> Model:
+    design, observations, prior = observed.design, observed.observations, arguments.given_prior
+    if design.subject is not None:
+        limits.check_design(
+            *design.matrix.shape, "groups, knots and covariates beside the subjects"
+        )
+    equal_var = prior is not None if arguments.equal_var is None else arguments.equal_var
+    assumed = Assumptions(prior, has_trend(arguments, observed), arguments.robust, equal_var)
+    if isinstance(observations, Additive) and not all(
+        own.ignores_level(design) for own in analysis.hypotheses
+    ):
+        observations = observations.uncentred()
+    return Model.of(design, observations, assumed, analysis.n_means)
 
 
-def _similar_depths(model: GroupModel, data: Data) -> bool:
-    """Whether the groups' variances can be compared."""
-    noise = _sampling_noise(model, data)
-    return bool(noise.max() <= _SIMILAR_DEPTH * noise.min())
+def has_trend(arguments: Arguments, observed: Observed) -> bool:
+    if arguments.trend is not None:
+        return bool(arguments.trend)
+    return observed.summary.depths is not None and arguments.given_prior is None
 
 
-def _small_group_is_noisier(model: GroupModel, data: Data) -> bool:
-    """Whether a pooled variance would understate some group's error, as it does for a rare type."""
-    noise, n = _sampling_noise(model, data), model.cohort.table.group.sizes
-    others = n.sum() - n
-    actual = noise / n + (n @ noise - n * noise) / others**2
-    assumed = (n @ noise / n.sum()) * (1 / n + 1 / others)
-    return bool((actual > _UNDERSTATED * assumed).any())
+def _weights(analysis: Analysis, observed: Observed) -> Floats | None:
+    """For abundances, from the counts that the smaller side of a comparison can expect."""
+    depths, summary, cohort = observed.summary.depths, observed.summary, analysis.cohort
+    if depths is None:
+        return None
+    sizes = cohort.table.group.sizes
+    mean = np.nansum(summary.mean[:, summary.varies] * sizes[:, None], axis=0) / sizes.sum()
+    side = (
+        np.median(sizes)
+        if len(sizes) > 2
+        else 2 / np.sum(1 / sizes)
+        if len(sizes) == 2
+        else sizes[0] / 2
+    )
+    return weights_of_tests(mean / depths.count * side)
+
+
+def _estimates(model: Model, analysis: Analysis) -> list[Estimate]:
+    try:
+        return [estimate(model, hypothesis) for hypothesis in analysis.hypotheses]
+    except TooFewSubjectsError:
+        raise _too_few_subjects(analysis) from None
+
+
+def _too_few_subjects(analysis: Analysis) -> UntestableError:
+    sample = analysis.cohort.table.sample
+    assert sample is not None
+    return UntestableError(
+        f"Replicates are needed: this test needs at least {len(sample.labels) + 1} subjects of "
+        f"{sample.name!r}, with two in some group, and there are {len(sample.labels)}. The design "
+        "fits each one's part exactly, so nothing shows how much subjects differ."
+    )
+
+
+def _shared_df(estimates: list[Estimate]) -> Floats:
+    """By genes, or by comparisons too where subjects make them differ."""
+    if all(own.df.ndim == 1 for own in estimates):
+        return estimates[0].df
+    return np.concatenate(
+        [np.broadcast_to(own.df, (len(own), own.df.shape[-1])) for own in estimates]
+    )
+
+
+def _joined(parts: Iterable[Statistics]) -> Statistics:
+    """Comparison after comparison. One that lacks a statistic gets NaN."""
+    found = list(parts)
+    if len(found) == 1:
+        return found[0]
+    blank = [np.full(next(iter(own.values())).shape, np.nan) for own in found]
+    return {
+        name: np.concatenate([own.get(name, none) for own, none in zip(found, blank, strict=True)])
+        for name in dict.fromkeys(name for own in found for name in own)
+    }
+
+
+def _of_curves(
+    model: Model, analysis: Analysis, observed: Observed, weights: Floats | None,
+    read: Callable[[Gap], Statistics], *, tested: bool,
+) -> Scores:  # fmt: skip
+    """`read` scores a gap, and may give its own version of it. If `tested`, it needs replicates."""
+    assert analysis.layout is not None
+    curves, depths = Curves.of(model, analysis.layout), observed.summary.depths
+    parts, gaps = [], defaultdict(list)
+    for gap in curves.gaps():
+        found, (se, df) = read(gap), gap.band
+        for name, own in (("gap", gap.shown), ("gap_se", se), ("gap_df", df[None])):
+            gaps[name].append(found.pop(name, own))
+        size = area_under(gap.knots, gap.shown)
+        parts.append(found | {name: row[None] for name, row in vars(size).items()})
+    arrays = {name: np.concatenate(own) for name, own in gaps.items()}
+    if tested and not (arrays["gap_df"] > 0).any():
+        if model.subjects is not None:
+            raise _too_few_subjects(analysis)
+        raise UntestableError(f"Replicates are needed. {REPLICATES}")
+    mean = curves.mean
+    if depths is not None and analysis.layout.baseline is None:
+        mean += np.log2(1e6 / depths.library)
+    arrays |= {"curve_mean": mean, "curve_se": curves.se, "curve_n": curves.n}
+    statistics = _joined(parts) | variance_statistics(curves.variances, arrays["gap_df"])
+    return Scores(statistics, curves.variances.prior, weights, arrays)
+
+
+REPLICATES = (
+    "Replicates are several observations, or samples, of a group at one value of x. Where the "
+    "values of x all differ, n_bins makes neighbours serve."
+)
+
+
+def _evidence_for_curves(
+    model: Model, arguments: Arguments, analysis: Analysis, observed: Observed
+) -> Scores:
+    shapes = []
+
+    def read(gap: Gap) -> Statistics:
+        assert analysis.known is not None
+        found = curve_evidence(gap, model.observations.level)
+        shapes.append(found.shapes)
+        onset = value_at(found.onset, *analysis.known, arguments.x_scale)
+        by_gene = reported(found.log_k) | {
+            "probability": found.probability,
+            "onset": onset,
+            "shape": found.shape,
+        }
+        return {name: row[None] for name, row in by_gene.items()} | {
+            "gap": found.gap,
+            "gap_se": found.gap_sd,
+        }
+
+    scores = _of_curves(model, analysis, observed, None, read, tested=True)
+    scores.shapes.extend(shapes)
+    return scores

@@ -1,7 +1,17 @@
-"""Matrix to moments: the only code that knows dense, sparse, backed and dask containers."""
+"""Matrix to sums: the only code that knows dense, sparse, backed and dask containers."""
+
+from typing import Any
 
 from .matrix import Matrix
-from .moments import Reduction, reduce
 from .plan import Plan
+from .reduction import Reduction, reduce
 
-__all__ = ["Matrix", "Plan", "Reduction", "reduce"]
+__all__ = ["Matrix", "Plan", "Reduction", "matrix_of", "reduce"]
+
+
+def matrix_of(data: Any) -> Matrix:
+    if hasattr(data, "__dask_graph__"):
+        from .dask import DaskMatrix
+
+        return DaskMatrix(data)
+    return Matrix(data)

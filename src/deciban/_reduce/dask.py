@@ -1,7 +1,7 @@
 """dask arrays: blocks are summed where they lie, on the active scheduler, and only sums travel."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise, product
 from typing import Any
 
@@ -11,7 +11,9 @@ from tqdm.dask import TqdmCallback
 
 from .._messages import progress_options
 from .._settings import settings
-from .matrix import Matrix, Window, block_sums, first_are_counts, in_memory
+from .._types import Bools
+from .containers import in_memory
+from .matrix import Matrix, Window, block_sums
 from .plan import Plan
 from .sums import Libraries, Sums
 
@@ -27,6 +29,7 @@ class DaskMatrix(Matrix):
         corners = product(*(pairwise(axis) for axis in edges))
         self._delayed = dict(zip(corners, data.to_delayed().ravel(), strict=True))
 
+    @cached_property
     def windows(self) -> list[Window]:
         return [
             (slice(*rows), slice(*columns))
@@ -34,11 +37,8 @@ class DaskMatrix(Matrix):
             if rows[0] < rows[1] and columns[0] < columns[1]
         ]
 
-    def looks_like_counts(self) -> bool:
-        return next(self._map([first_are_counts], self.windows()[:1]))
-
-    def centre(self) -> None:
-        return None
+    def _narrowed(self, window: Window, wanted: Bools) -> Window:
+        return window
 
     def _tasks(self, work: Sequence[Callable[[Any], Any]], windows: list[Window]) -> list[Any]:
         blocks = (self._delayed[(r.start, r.stop), (c.start, c.stop)] for r, c in windows)

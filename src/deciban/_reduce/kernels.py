@@ -1,34 +1,66 @@
 """Compiled loops over a tile of the matrix.
 
-They take plain sums and leave the rare cases to others: a NaN spreads to its gene's sums, and a
-repeated index makes a sparse kernel return False. Indices are unsigned, which spares numba's
-test for negative ones.
+They take plain sums and leave the rare cases to others: a NaN spreads to its gene's sums. Every
+index is checked before it is used. Indices are unsigned, which spares numba's test for negative
+ones. An argument that may be None is settled when compiling, and costs nothing in the loop.
 """
 
-from typing import Any
+from math import factorial
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
 
-from .._types import Floats, Ints
+from .._compiled import inline, kernel, vectorised
+from .._types import Bools, Floats, Ints
 from .instructions import add_four, prefetch
 
-kernel: Any = njit(nogil=True, cache=True, error_model="numpy")
-inline: Any = njit(inline="always")
-
 Shape = tuple[tuple[int, ...], tuple[int, ...]]
-"""An item for each power above the second, and one for each feature. The length of a tuple is
-known when compiling, so each layout of the slots gets its own loop, without branches."""
+"""An item if four powers are summed, and one for each feature. The length of a tuple is known when
+compiling, so each layout of the slots gets its own loop, without branches."""
 
+SOUND, NEGATIVE, REPEATS, DAMAGED = range(4)
 LINE = 16  # entries in a cache line
 SPARE = 64  # slots for unwanted columns, which would queue for a single one
-SAMPLED = 64  # the first rows of a level, in which positive minima are looked for
+_SERIES = tuple(1 / factorial(k) for k in range(11, 0, -1))
+
+
+@vectorised
+def _expm1(x: float) -> float:
+    """To 13 digits up to 30. Unlike the library's, it is only arithmetic, and so vectorises."""
+    x, value = x / 64, 0.0
+    for coefficient in _SERIES:
+        value = (value + coefficient) * x
+    for _ in range(6):
+        value *= value + 2
+    return value
+
+
+@vectorised
+def _undo_log(line: Floats, log: float, out: Floats) -> Floats:
+    for entry in range(len(line)):
+        out[entry] = _expm1(line[entry] * log)
+    return out[: len(line)]
+
+
+@kernel
+def _checked(line: Floats, indices: Ints, seen: Ints, mark: int) -> int:
+    """Whether a line's indices are in range and distinct. `seen` must not hold `mark` yet."""
+    negative, unsorted = len(line) > 0 and line[0] < 0, False
+    for entry in range(1, len(line)):
+        negative |= line[entry] < 0
+        unsorted |= indices[entry] <= indices[entry - 1]
+    if len(line) and indices[-1] >= len(seen):
+        return DAMAGED
+    for index in indices[: len(indices) * unsorted]:
+        if index >= len(seen) or seen[index] == mark:
+            return DAMAGED if index >= len(seen) else REPEATS
+        seen[index] = mark
+    return NEGATIVE if negative else SOUND
 
 
 @inline
 def _stride(shape: Shape) -> int:
-    """A gene's slots are adjacent: four powers, or two and a count, and then features."""
-    return max(4, (4 if len(shape[0]) else 3) + len(shape[1]))
+    return 4 + len(shape[1])
 
 
 @inline
@@ -40,227 +72,186 @@ def _new_slots(count: int, shape: Shape) -> Floats:
 
 @inline
 def _add(
-    slots: Floats, counts: Ints, index: int, value: float, shape: Shape, features: Floats, row: int
-) -> None:
-    at, square, n_features = uint64(index) * uint64(_stride(shape)), value * value, len(shape[1])
+    slots: Floats, counts: Ints, index: int, value: float, weights: tuple[float, float, float],
+    shape: Shape, features: Floats, row: int,
+) -> None:  # fmt: skip
+    """A gene's slots are adjacent, so that one instruction updates four of them."""
+    at, first, square = uint64(index) * uint64(_stride(shape)), value * weights[0], value * value
     if len(shape[0]):
-        add_four(slots, at, (value, square, square * value, square * square))
-        counts[index] += 1
-        for feature in range(n_features):
+        second = square * weights[1]
+        add_four(slots, at, (first, second, second * value, second * square))
+        counts[index] += value > 0
+        for feature in range(len(shape[1])):
             slots[at + uint64(4 + feature)] += value * features[row, feature]
     else:
-        add_four(slots, at, (value, square, 1.0, value * features[row, 0] if n_features else 0.0))
-        for feature in range(1, n_features):
-            slots[at + uint64(3 + feature)] += value * features[row, feature]
+        add_four(slots, at, (first, square * weights[1], value * weights[2], np.float64(value > 0)))
 
 
 @inline
 def _move(
-    slots: Floats, counts: Ints, index: int, shape: Shape, order: int,
-    powers: Floats, stratum: int, gene: int,
-) -> float:  # fmt: skip
-    """Move one set of slots to the output, and return how many values it had taken."""
-    at, count = index * _stride(shape), np.float64(counts[index])
-    for power in range(order):
+    slots: Floats, counts: Ints, index: int, shape: Shape,
+    powers: Floats, stratum: int, by_group: Floats, group: int, gene: int,
+) -> None:  # fmt: skip
+    """Move one set of slots to the output."""
+    at = index * _stride(shape)
+    for power in range(len(powers)):
         powers[power, stratum, gene] += slots[at + power]
-    for feature in range(len(shape[1])):
-        powers[order + feature, stratum, gene] += slots[at + (4 if len(shape[0]) else 3) + feature]
-    if not len(shape[0]):
-        count = slots[at + 2]
+    by_group[0, group, gene] += 0.0 if len(shape[0]) else slots[at + 2]
+    by_group[1, group, gene] += counts[index] if len(shape[0]) else slots[at + 3]
     for slot in range(_stride(shape)):
         slots[at + slot] = 0.0
     counts[index] = 0
-    return count
-
-
-@kernel
-def _repeats(indices: Ints, seen: Ints, mark: int) -> bool:
-    """Whether an index comes twice. `seen` must not hold `mark` yet."""
-    descents = 0
-    for entry in range(len(indices) - 1):
-        descents += indices[entry + 1] <= indices[entry]
-    if descents:
-        for index in indices:
-            if seen[index] == mark:
-                return True
-            seen[index] = mark
-    return False
 
 
 @kernel
 def csr_sums(
-    data: Floats, indices: Ints, indptr: Ints, n_columns: int,
-    rows: Ints, bounds: Ints, level: Ints, position: Ints | None,
-    scale: Floats, features: Floats, order: int, shape: Shape,
-    powers: Floats, stored: Floats, lowest: Floats,
-) -> bool:  # fmt: skip
-    """Sum `rows`, which `bounds` cuts into strata. `position` maps columns to output genes.
-
-    `lowest` gets every negative value, but only a sample of the positive ones.
-    """
-    n_genes = powers.shape[2]
+    data: Floats, indices: Ints, indptr: Ints, n_columns: int, rows: Ints, bounds: Ints,
+    position: Ints | None, group: Ints, log: float | None, coefficients: Floats, features: Floats,
+    shape: Shape, powers: Floats, by_group: Floats,
+) -> int:  # fmt: skip
+    """Sum `rows`, which `bounds` cuts into strata. `position` maps columns to output genes."""
+    n_genes, outcome = powers.shape[2], np.int64(SOUND)
     slots, counts = _new_slots(n_genes + SPARE, shape), np.zeros(n_genes + SPARE, np.uint32)
-    seen, level_start = np.full(n_columns, -1, np.int32), 0
-    for stratum, own in enumerate(level):
-        level_start = level_start if stratum and own == level[stratum - 1] else bounds[stratum]
+    seen, undone = np.full(n_columns, -1, np.int32), np.empty(n_columns)
+    for stratum, own in enumerate(group):
         for i in range(bounds[stratum], bounds[stratum + 1]):
             row = rows[i]
-            start, stop, factor = np.int64(indptr[row]), np.int64(indptr[row + 1]), scale[row]
-            unusual = i - level_start < SAMPLED or (start < stop and data[start] <= 0)
-            unsorted = False
-            for entry in range(uint64(start + 1), uint64(stop)):
-                unusual |= data[entry] <= 0
-                unsorted |= indices[entry] <= indices[entry - uint64(1)]
-            if unsorted and _repeats(indices[start:stop], seen, i):
-                return False
-
-            lines_end = start if unusual else stop - (stop - start) % LINE
-            to_next = indptr[rows[min(i + 2, len(rows) - 1)]] - start
-            for line in range(start, lines_end, LINE):
-                prefetch(data, line + to_next)
-                prefetch(indices, line + to_next)
-                for step in range(LINE):
-                    at = uint64(line + step)
-                    gene = indices[at] if position is None else position[indices[at]]
-                    value = np.float64(data[at]) * factor
-                    _add(slots, counts, gene, value, shape, features, row)
-            for entry in range(uint64(lines_end), uint64(stop)):
-                gene = indices[entry] if position is None else position[indices[entry]]
-                value = np.float64(data[entry]) * factor
-                if value != 0 and gene < n_genes:
-                    _add(slots, counts, gene, value, shape, features, row)
-                    lowest[own, gene] = min(lowest[own, gene], value)
-        for index in range(n_genes):
-            stored[own, index] += _move(slots, counts, index, shape, order, powers, stratum, index)
-    return True
+            start, stop = np.int64(indptr[row]), np.int64(indptr[row + 1])
+            line, columns = data[start:stop], indices[start:stop]
+            outcome = max(outcome, _checked(line, columns, seen, i))
+            if outcome > NEGATIVE:
+                return outcome
+            if log is not None:
+                _undo_log(line, log, undone)
+            factor, to_next = coefficients[row, 0], indptr[rows[min(i + 2, len(rows) - 1)]]
+            weights = coefficients[row, 1], coefficients[row, 2], coefficients[row, 3]
+            for first in range(0, len(line), LINE):
+                prefetch(data, first + to_next)
+                prefetch(indices, first + to_next)
+                for entry in range(uint64(first), uint64(min(first + LINE, len(line)))):
+                    gene = columns[entry] if position is None else position[columns[entry]]
+                    value = (np.float64(line[entry]) if log is None else undone[entry]) * factor
+                    _add(slots, counts, gene, value, weights, shape, features, row)
+        for gene in range(n_genes):
+            _move(slots, counts, gene, shape, powers, stratum, by_group, own, gene)
+    return outcome
 
 
 @kernel
 def csc_sums(
-    data: Floats, indices: Ints, indptr: Ints, columns: Ints, stratum_of: Ints, level: Ints,
-    scale: Floats | None, features: Floats, order: int, shape: Shape,
-    powers: Floats, stored: Floats, lowest: Floats,
-) -> bool:  # fmt: skip
+    data: Floats, indices: Ints, indptr: Ints, columns: Ints, stratum_of: Ints, group: Ints,
+    log: float | None, coefficients: Floats, features: Floats, shape: Shape,
+    powers: Floats, by_group: Floats,
+) -> int:  # fmt: skip
     """Sum `columns`. Rows that are left out belong to one stratum past the last."""
     # With few strata, each sum would wait for its last update. So entries take turns at copies.
-    copies = 4 if len(level) <= 16 else 1
-    size = (len(level) + 1) * copies
-    slots, counts, least = _new_slots(size, shape), np.zeros(size, np.uint32), np.empty(size)
-    seen = np.full(len(stratum_of), -1, np.int32)
+    copies, outcome = 4 if len(group) <= 16 else 1, SOUND
+    size = (len(group) + 1) * copies
+    slots, counts = _new_slots(size, shape), np.zeros(size, np.uint32)
+    seen, undone = np.full(len(stratum_of), -1, np.int32), np.empty(len(stratum_of))
     for gene, column in enumerate(columns):
-        start, stop = indptr[column], indptr[column + 1]
-        if _repeats(indices[start:stop], seen, gene):
-            return False
-        least[:] = np.inf
-        for entry in range(uint64(start), uint64(stop)):
-            row, value = indices[entry], np.float64(data[entry])
-            if value != 0:
-                value = value if scale is None else value * scale[row]
-                index = stratum_of[row] * uint64(copies) + (entry & uint64(copies - 1))
-                _add(slots, counts, index, value, shape, features, row)
-                if value < least[index]:
-                    least[index] = value
-        for stratum, own in enumerate(level):
+        line, rows = (
+            data[indptr[column] : indptr[column + 1]],
+            indices[indptr[column] : indptr[column + 1]],
+        )
+        found = _checked(line, rows, seen, gene)
+        if found > NEGATIVE:
+            return found
+        if found == NEGATIVE and (stratum_of[rows[line < 0]] < len(group)).any():
+            outcome = NEGATIVE
+        if log is not None:
+            _undo_log(line, log, undone)
+        for entry in range(uint64(len(line))):
+            row = rows[entry]
+            value = (np.float64(line[entry]) if log is None else undone[entry]) * coefficients[
+                row, 0
+            ]
+            weights = coefficients[row, 1], coefficients[row, 2], coefficients[row, 3]
+            index = stratum_of[row] * uint64(copies) + (entry & uint64(copies - 1))
+            _add(slots, counts, index, value, weights, shape, features, row)
+        for stratum, own in enumerate(group):
             for copy in range(stratum * copies, (stratum + 1) * copies):
-                stored[own, gene] += _move(slots, counts, copy, shape, order, powers, stratum, gene)
-                lowest[own, gene] = min(lowest[own, gene], least[copy])
+                _move(slots, counts, copy, shape, powers, stratum, by_group, own, gene)
+    return outcome
+
+
+@vectorised
+def dense_sums(
+    matrix: Floats, first: int, rows: Ints, bounds: Ints, group: Ints, log: float | None,
+    coefficients: Floats, centre: Floats, features: Floats, order: int,
+    powers: Floats, by_group: Floats,
+) -> bool:  # fmt: skip
+    """Sum `rows` over the columns from `first`, and return whether any value is negative."""
+    negative, values, spare = False, np.empty(len(centre)), np.zeros(len(centre))
+    for stratum, own in enumerate(group):
+        sums, squares = powers[0, stratum], powers[1, stratum] if order > 1 else spare
+        for row in rows[bounds[stratum] : bounds[stratum + 1]]:
+            line, positives = matrix[row, first : first + len(centre)], by_group[1, own]
+            factor, weight, of_squares, over_size = coefficients[row]
+            for gene in range(len(centre)):
+                value = np.float64(line[gene]) if log is None else _expm1(line[gene] * log)
+                negative |= value < 0
+                positives[gene] += value > 0
+                values[gene] = value = value * factor - centre[gene]
+                sums[gene] += value * weight
+                squares[gene] += value * value * of_squares
+            if order == 4:
+                cubes, fourths = powers[2, stratum], powers[3, stratum]
+                for gene in range(len(centre)):
+                    cube = values[gene] * values[gene] * values[gene] * weight
+                    cubes[gene] += cube
+                    fourths[gene] += cube * values[gene]
+            for k in range(features.shape[1] if order == 4 else 1):
+                out = powers[order + k, stratum] if order == 4 else by_group[0, own]
+                by = features[row, k] if order == 4 else over_size
+                for gene in range(len(centre)):
+                    out[gene] += values[gene] * by
+    return negative
+
+
+@kernel
+def _bits(value: float) -> int:
+    return np.float64(value).view(np.int64)
+
+
+@kernel
+def _from_bits(bits: int) -> float:
+    return np.int64(bits).view(np.float64)
+
+
+@vectorised
+def row_libraries(
+    data: Floats, indices: Ints, indptr: Ints, used: Bools, counted: Bools | None,
+    log: float | None, totals: Floats, least: Floats,
+) -> bool:  # fmt: skip
+    """Of a CSR block. Returns whether its indices are in range."""
+    for row in np.flatnonzero(used):
+        line, columns = data[indptr[row] : indptr[row + 1]], indices[indptr[row] : indptr[row + 1]]
+        if counted is not None and len(line) and columns.max() >= len(counted):
+            return False
+        # The bits of positive floats are in their order, and a minimum of integers vectorises.
+        total, lowest = 0.0, _bits(np.inf)
+        for entry in range(len(line)):
+            value = np.float64(line[entry])
+            wanted = value > 0 if counted is None else (value > 0) & counted[columns[entry]]
+            total += (value if log is None else _expm1(value * log)) if wanted else 0.0
+            lowest = min(lowest, _bits(value if wanted else np.inf))
+        totals[row], least[row] = total, _from_bits(lowest)
     return True
 
 
 @kernel
-def _note_lowest(lines: tuple[Floats, ...], zeros: Ints, lowest: Floats, ties: Ints) -> None:
-    for gene in range(len(lowest)):
-        least, n_zero, n_least = lowest[gene], 0, 0
-        for line in lines:
-            least = line[gene] if line[gene] < least else least
-            n_zero += line[gene] == 0
-        for line in lines:
-            n_least += line[gene] == least
-        ties[gene] = n_least + (ties[gene] if least == lowest[gene] else 0)
-        zeros[gene] += n_zero
-        lowest[gene] = least
-
-
-@kernel
-def _add_powers(
-    lines: tuple[Floats, ...], factors: tuple[float, ...], centre: Floats, higher: bool,
-    odd: Floats, even: Floats,
-) -> None:  # fmt: skip
-    """Add the first and second powers of some rows or, if `higher`, the third and fourth."""
-    for gene in range(len(centre)):
-        odd_sum = even_sum = 0.0
-        for i in range(len(lines)):
-            deviation = lines[i][gene] * factors[i] - centre[gene]
-            power = deviation**3 if higher else deviation
-            odd_sum, even_sum = odd_sum + power, even_sum + power * deviation
-        odd[gene] += odd_sum
-        even[gene] += even_sum
-
-
-@inline
-def _add_rows(
-    lines: tuple[Floats, ...], factors: tuple[float, ...], centre: Floats, order: int,
-    powers: Floats, stratum: int, spare: Floats, floor: tuple[Ints, Floats, Ints],
-) -> None:  # fmt: skip
-    _note_lowest(lines, floor[0], floor[1], floor[2])
-    squares = powers[1, stratum] if order > 1 else spare
-    _add_powers(lines, factors, centre, False, powers[0, stratum], squares)
-    if order == 4:
-        _add_powers(lines, factors, centre, True, powers[2, stratum], powers[3, stratum])
-
-
-@kernel
-def dense_sums(
-    matrix: Floats, first: int, rows: Ints, bounds: Ints, level: Ints,
-    scale: Floats, centre: Floats, features: Floats, order: int,
-    powers: Floats, zeros: Ints, lowest: Floats, ties: Ints,
-) -> None:  # fmt: skip
-    """Sum `rows` over the columns from `first`. Four rows at a time spare most memory traffic."""
-    genes, spare = slice(first, first + len(centre)), np.zeros(len(centre))
-    for stratum, own in enumerate(level):
-        i, end = bounds[stratum], bounds[stratum + 1]
-        floor = zeros[own], lowest[own], ties[own]
-        while i < end:
-            a = rows[i]
-            if end - i >= 4:
-                b, c, d = rows[i + 1], rows[i + 2], rows[i + 3]
-                four = matrix[a, genes], matrix[b, genes], matrix[c, genes], matrix[d, genes]
-                factors = scale[a], scale[b], scale[c], scale[d]
-                _add_rows(four, factors, centre, order, powers, stratum, spare, floor)
-            else:
-                _add_rows(
-                    (matrix[a, genes],), (scale[a],), centre, order, powers, stratum, spare, floor
-                )
-            for row in rows[i : i + (4 if end - i >= 4 else 1)]:
-                for feature in range(features.shape[1]):
-                    product, values = powers[order + feature, stratum], matrix[row, genes]
-                    weight, factor = features[row, feature], scale[row]
-                    for gene in range(len(centre)):
-                        product[gene] += weight * (values[gene] * factor - centre[gene])
-                i += 1
-
-
-@njit(nogil=True, cache=True, fastmath={"reassoc", "nsz"})
-def sparse_totals(
-    data: Floats, indices: Ints, indptr: Ints, by_row: bool, used: Ints, totals: Floats
-) -> tuple[bool, bool]:
-    """Total the used rows, skipping NaN. Returns whether any value is fractional, or negative."""
-    fractional = negative = False
-    for major in range(len(indptr) - 1):
-        entries = range(uint64(indptr[major]), uint64(indptr[major + 1]))
-        if not by_row:
-            for entry in entries:
-                row, value = indices[entry], np.float64(data[entry])
-                if used[row] and value == value:
-                    totals[row] += value
-                    fractional |= bool(value > np.floor(value))
-                    negative |= bool(value < 0)
-        elif used[major]:
-            total = 0.0
-            for entry in entries:
-                value = np.float64(data[entry])
-                total += value if value == value else 0.0
-                fractional |= bool(value > np.floor(value))
-                negative |= bool(value < 0)
-            totals[major] = total
-    return fractional, negative
+def column_libraries(
+    data: Floats, indices: Ints, indptr: Ints, counted: Bools, log: float | None,
+    totals: Floats, least: Floats,
+) -> bool:  # fmt: skip
+    """Of a CSC block. Returns whether its indices are in range."""
+    for column in np.flatnonzero(counted):
+        for entry in range(uint64(indptr[column]), uint64(indptr[column + 1])):
+            row, value = indices[entry], np.float64(data[entry])
+            if row >= len(totals):
+                return False
+            if value > 0:
+                totals[row] += value if log is None else _expm1(value * log)
+                least[row] = min(least[row], value)
+    return True

@@ -1,4 +1,4 @@
-"""The total of each observation in one block in memory, and whether it holds counts."""
+"""Each observation's total and least positive value, in one block in memory."""
 
 from functools import partial
 from typing import Any
@@ -7,58 +7,58 @@ import numpy as np
 from scipy import sparse
 
 from .._threads import in_threads, spans
-from .._types import Bools
-from .blocks import arrays
+from .blocks import can_compile
+from .containers import DamagedError, arrays, dense_values, is_csc
+from .plan import Plan
 from .sums import Libraries
-from .tiles import DENSE_TILE, SPARSE_TILE, is_csc
+from .tiles import DENSE_TILE, SPARSE_TILE
 
 
-def libraries_of(block: Any, used: Bools, rows: slice, threads: int | None = None) -> Libraries:
-    """The libraries of a block that holds `rows` of the matrix, looking only at the used ones."""
-    if sparse.issparse(block):
-        n_major = len(block.indptr) - 1
-        work, runs = _sparse, spans(n_major, SPARSE_TILE * n_major / max(block.nnz, 1))
+def libraries_of(block: Any, plan: Plan, threads: int) -> Libraries:
+    """Over the plan's counted columns, and only of the rows that it uses. NaN is skipped."""
+    if sparse.issparse(block) and can_compile():
+        n_lines = len(block.indptr) - 1
+        work, runs = _sparse, spans(n_lines, SPARSE_TILE * n_lines / max(block.nnz, 1))
     else:
-        work, runs = _dense, spans(len(block), DENSE_TILE / block.shape[1])
-    total = Libraries.empty(slice(0, len(used)))
-    for part in in_threads(partial(work, block, used), runs, threads):
+        work, runs = _dense, spans(block.shape[0], DENSE_TILE / block.shape[1])
+    total = Libraries.empty(slice(0, block.shape[0]))
+    for part in in_threads(partial(work, block, plan), runs, threads):
         total.add(part)
-    total.rows = rows
     return total
 
 
 @np.errstate(all="ignore")
-def _dense(block: Any, used: Bools, run: slice) -> Libraries:
-    part, keep = Libraries.empty(run), used[run]
-    values = block[run] if keep.all() else block[run][keep]
-    totals = values.sum(axis=1, dtype=np.float64)
+def _dense(block: Any, plan: Plan, run: slice) -> Libraries:
+    part, used = Libraries.empty(run), np.flatnonzero(plan.stratum[run] >= 0)
+    values = dense_values(block, run.start + used, np.flatnonzero(plan.counted))
+    values = values if values.dtype.kind == "f" and not plan.scale.log else values.astype(float)
+    totals = plan.scale.undo(values).sum(axis=1, dtype=np.float64)
     if np.isnan(totals).any():
-        totals = np.nansum(values, axis=1, dtype=np.float64)
-    part.totals[keep] = totals
-    part.fractional = values.dtype.kind == "f" and bool((values > np.floor(values)).any())
-    part.negative = bool((values < 0).any())
+        totals = np.nansum(plan.scale.undo(values), axis=1, dtype=np.float64)
+    part.totals[used] = totals
+    if plan.scale.rescaled:
+        part.least[used] = np.where(values > 0, values, np.inf).min(axis=1, initial=np.inf)
+    else:
+        part.least[used] = np.where(totals > 0, 1, np.inf)
     return part
 
 
-def _sparse(block: Any, used: Bools, run: slice) -> Libraries:
-    from .kernels import sparse_totals
+def _sparse(block: Any, plan: Plan, run: slice) -> Libraries:
+    from .kernels import column_libraries, row_libraries
 
-    rows = slice(0, len(used)) if is_csc(block) else run
-
-    def totalled(source: Any, majors: slice) -> Libraries:
-        data, indices, indptr = arrays(source)
-        part = Libraries.empty(rows)
-        part.fractional, part.negative = sparse_totals(
-            data, indices, indptr[majors], not is_csc(block), used[rows], part.totals
+    (data, indices, indptr), counted = arrays(block), np.asarray(plan.counted)
+    lines, log = indptr[run.start : run.stop + 1], plan.scale.log if plan.needs_totals else 0
+    if is_csc(block):
+        part = Libraries.empty(slice(0, block.shape[0]))
+        sound = column_libraries(
+            data, indices, lines, counted[run], log or None, part.totals, part.least
         )
-        return part
-
-    part = totalled(block, slice(run.start, run.stop + 1))
-    if part.are_counts:
-        return part
-    joined = block[:, run] if is_csc(block) else block[run]  # a count may be stored in parts
-    if joined.has_canonical_format:
-        return part
-    joined = joined.copy()
-    joined.sum_duplicates()
-    return totalled(joined, slice(None))
+    else:
+        part, used = Libraries.empty(run), plan.stratum[run] >= 0
+        mask = None if counted.all() else counted
+        sound = row_libraries(
+            data, indices, lines, used, mask, log or None, part.totals, part.least
+        )
+    if not sound:
+        raise DamagedError
+    return part

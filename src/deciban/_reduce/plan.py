@@ -1,37 +1,44 @@
 """What a pass over the matrix is asked to add up."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
 from .._types import Bools, Floats, Ints
+from ..stats.scale import Scale
+from .sums import Libraries
+
+_BY_ROW = ("stratum", "weights", "features", "units", "sizes")
 
 
 @dataclass(frozen=True)
 class Plan:
-    """Sums of powers of each gene, within each stratum of the observations."""
+    """Sums of each gene within strata of the observations, and two more within wider groups."""
 
     stratum: Ints
     """Of each observation, or -1 to leave it out. Every stratum has observations."""
-    level: Ints
-    """Of each stratum, ascending. Zeros and ties are counted by level."""
+    group: Ints
+    """Of each stratum. Groups sum the values over their sizes, and count those above zero."""
     genes: Ints
     """The columns to sum, ascending."""
-    order: int = 2
-    """The highest power: 1, 2 or 4."""
+    order: int
+    """1 for sums, 2 to add the squares over the sizes, or 4 for four powers."""
+    scale: Scale = field(default_factory=Scale)
+    weights: Floats | None = None
     features: Floats | None = None
-    """Observations by features. Each gives one more sum, of the feature times the gene."""
-    libraries: bool = False
-    """Whether to total each observation as well, and see if the values are counts."""
-    normalise: Bools | None = None
-    """The observations to divide by their totals."""
-    scale: Floats | None = None
-    """The factor for each observation, once the totals are known."""
+    """Observations by features. With order 4, each gives a sum of the feature times the gene."""
+    units: Floats | None = None
+    """Of each observation: what its values are divided by, once any log is undone."""
+    sizes: Floats | None = None
+    counted: Bools | None = None
+    """The columns from which `units` and `sizes` are still to be found, if they are."""
     centre: Floats | None = None
     """Subtracted before taking powers: one row for all strata, or a row for each."""
     careful: bool = False
     """Whether to go through NumPy, which handles missing values, in place of a kernel."""
+    tidy: bool = False
+    """Whether sparse blocks store some entries in several parts, which must be joined first."""
     first_gene: int = 0
     """In the plan of one block, how many of the summed genes lie before the block."""
 
@@ -39,23 +46,36 @@ class Plan:
     def n_sums(self) -> int:
         return self.order + (0 if self.features is None else self.features.shape[1])
 
+    @property
+    def needs_totals(self) -> bool:
+        return self.order == 2 and self.sizes is None and not self.scale.normalised
+
     def within(self, rows: slice, columns: slice) -> Self:
         """The plan of one block of the matrix."""
         first, last = np.searchsorted(self.genes, [columns.start, columns.stop])
         return replace(
             self,
-            stratum=self.stratum[rows],
             genes=self.genes[first:last] - columns.start,
-            features=None if self.features is None else self.features[rows],
-            normalise=None if self.normalise is None else self.normalise[rows],
-            scale=None if self.scale is None else self.scale[rows],
+            counted=None if self.counted is None else self.counted[columns],
             centre=None if self.centre is None else self.centre[:, first:last],
             first_gene=int(first),
+            **{name: own[rows] for name in _BY_ROW if (own := getattr(self, name)) is not None},
         )
 
-    def scaled_by(self, totals: Floats) -> Self:
-        """The plan with `scale` filled in."""
-        if self.normalise is None:
+    def knowing(self, libraries: Libraries) -> Self:
+        """The plan with `units` and `sizes` filled in."""
+        if self.counted is None:
             return self
-        scale = np.divide(1, totals, out=np.ones(len(totals)), where=self.normalise & (totals > 0))
-        return replace(self, scale=scale, normalise=None)
+        units, sizes = self.scale.units(libraries.least), self.sizes
+        if self.order == 2 and sizes is None:
+            sizes = (libraries.totals if self.needs_totals else 1) / units
+            sizes = np.where(sizes > 0, sizes, 1)
+        return replace(self, units=units, sizes=sizes, counted=None)
+
+    def coefficients(self) -> Floats:
+        """By observations: the factor of the value, and its weights in the three kinds of sum."""
+        rows = np.ones((len(self.stratum), 4))
+        rows[:, 0] /= 1 if self.units is None else self.units
+        rows[:, 1:3] *= 1 if self.weights is None else self.weights[:, None]
+        rows[:, 2:] /= 1 if self.sizes is None else self.sizes[:, None]
+        return rows

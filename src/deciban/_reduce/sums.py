@@ -21,34 +21,27 @@ class Sums:
     """Sums of some strata and a run of genes. All parts share one centre, so they simply add."""
 
     strata: Ints
-    levels: Ints
+    groups: Ints
     genes: slice
     powers: Floats
     """Powers and then products with features, by strata, by genes."""
-    zeros: Floats
-    """Levels by genes: how many values are zero."""
-    lowest: Floats
-    """Levels by genes: the minimum."""
-    ties: Floats
-    """Levels by genes: how many values equal the minimum."""
+    by_group: Floats
+    """Values over their sizes and then the number above zero, by groups, by genes."""
     missing: Floats | None = None
-    """Strata by genes: how many values are NaN."""
-    sparse: bool = False
-    """Sparse kernels count no ties, and a positive `lowest` of theirs may not be the minimum."""
+    """Of the NaN: their number, and their weights times their sizes and its square."""
+    negative: bool = False
 
     @classmethod
-    def empty(cls, strata: Ints, levels: Ints, genes: slice, n_sums: int) -> Self:
+    def empty(cls, strata: Ints, groups: Ints, genes: slice, n_sums: int) -> Self:
         width = genes.stop - genes.start
-        by_level = (len(levels), width)
-        powers = np.zeros((n_sums, len(strata), width))
-        lowest = np.full(by_level, np.inf)
-        return cls(strata, levels, genes, powers, np.zeros(by_level), lowest, np.zeros(by_level))
+        powers, by_group = np.zeros((n_sums, len(strata), width)), np.zeros((2, len(groups), width))
+        return cls(strata, groups, genes, powers, by_group)
 
     @classmethod
     def merged(cls, parts: Sequence[Self]) -> Self:
         total = cls.empty(
             np.unique(np.concatenate([part.strata for part in parts])),
-            np.unique(np.concatenate([part.levels for part in parts])),
+            np.unique(np.concatenate([part.groups for part in parts])),
             slice(min(p.genes.start for p in parts), max(p.genes.stop for p in parts)),
             len(parts[0].powers),
         )
@@ -60,32 +53,27 @@ class Sums:
         genes = slice(part.genes.start - self.genes.start, part.genes.stop - self.genes.start)
         strata = as_slice(np.searchsorted(self.strata, part.strata))
         self.powers[:, strata, genes] += part.powers
+        self.by_group[:, as_slice(np.searchsorted(self.groups, part.groups)), genes] += (
+            part.by_group
+        )
+        self.negative |= part.negative
         if part.missing is not None:
             if self.missing is None:
-                self.missing = np.zeros(self.powers.shape[1:])
-            self.missing[strata, genes] += part.missing
-
-        at = as_slice(np.searchsorted(self.levels, part.levels)), genes
-        mine, theirs = self.lowest[at], part.lowest
-        if not part.sparse:
-            self.ties[at] = self.ties[at] * (mine <= theirs) + part.ties * (theirs <= mine)
-        self.lowest[at] = np.minimum(mine, theirs)
-        self.zeros[at] += part.zeros
-        self.sparse |= part.sparse
+                self.missing = np.zeros((3, *self.powers.shape[1:]))
+            self.missing[:, strata, genes] += part.missing
 
 
 @dataclass
 class Libraries:
-    """The total of each of a run of observations, and what kind of values they hold."""
+    """Of each of a run of observations: its total, and its least positive value as stored."""
 
     rows: slice
     totals: Floats
-    fractional: bool = False
-    negative: bool = False
+    least: Floats
 
     @classmethod
     def empty(cls, rows: slice) -> Self:
-        return cls(rows, np.zeros(rows.stop - rows.start))
+        return cls(rows, np.zeros(rows.stop - rows.start), np.full(rows.stop - rows.start, np.inf))
 
     @classmethod
     def merged(cls, parts: Sequence[Self]) -> Self:
@@ -94,12 +82,7 @@ class Libraries:
             total.add(part)
         return total
 
-    @property
-    def are_counts(self) -> bool:
-        return not (self.fractional or self.negative)
-
     def add(self, part: Self) -> None:
-        start = part.rows.start - self.rows.start
-        self.totals[start : start + len(part.totals)] += part.totals
-        self.fractional |= part.fractional
-        self.negative |= part.negative
+        own = slice(part.rows.start - self.rows.start, part.rows.stop - self.rows.start)
+        self.totals[own] += part.totals
+        np.minimum(self.least[own], part.least, out=self.least[own])

@@ -8,9 +8,10 @@ from scipy import sparse
 
 from .._threads import spans
 from .._types import Floats, Ints
-from ..stats.design import sorted_by
+from ..stats.codes import sorted_by
+from .containers import is_csc
 from .plan import Plan
-from .sums import Sums, as_slice
+from .sums import Sums
 
 SPARSE_TILE = 1 << 22  # entries: a few milliseconds, so that threads share the work evenly
 DENSE_TILE = 1 << 18  # elements: as float64, about a core's cache
@@ -33,19 +34,11 @@ class Tile:
         bounds = np.clip(self.bounds[first - 1 : last + 1], run.start, run.stop) - run.start
         return type(self)(self.rows[run], bounds, self.strata[first - 1 : last], self.genes)
 
-    def level_bounds(self, level: Ints) -> Ints:
-        """Like `bounds`, for the levels that `empty_sums` gave."""
-        return self.bounds[np.searchsorted(level, np.arange(level[-1] + 2))]
-
     def empty_sums(self, plan: Plan) -> tuple[Sums, Ints]:
-        """Sums to fill in, and for each stratum its row in their by-level arrays."""
-        levels, level = np.unique(plan.level[self.strata], return_inverse=True)
+        """Sums to fill in, and for each stratum its place among their groups."""
+        groups, place = np.unique(plan.group[self.strata], return_inverse=True)
         genes = slice(plan.first_gene + self.genes.start, plan.first_gene + self.genes.stop)
-        return Sums.empty(self.strata, levels, genes, plan.n_sums), level
-
-
-def is_csc(block: Any) -> bool:
-    return getattr(block, "format", None) == "csc"
+        return Sums.empty(self.strata, groups, genes, plan.n_sums), place
 
 
 def cut(block: Any, plan: Plan, *, dense_tile: int = DENSE_TILE) -> list[Tile]:
@@ -77,13 +70,3 @@ def _by_cost(cost: Floats) -> list[slice]:
     """Runs of items whose costs add up to about 1."""
     starts = np.flatnonzero(np.diff(np.floor(np.cumsum(cost) - cost), prepend=-1)).tolist()
     return [slice(*ends) for ends in zip(starts, [*starts[1:], len(cost)], strict=True)]
-
-
-def dense_values(block: Any, rows: Ints, columns: Ints) -> Floats:
-    """A fresh dense copy of some rows and ascending columns of a block."""
-    if is_csc(block):
-        return block[:, columns].toarray()[rows]
-    if sparse.issparse(block):
-        return block[rows][:, columns].toarray()
-    run = as_slice(columns)
-    return block[rows, run] if isinstance(run, slice) else block[np.ix_(rows, columns)]

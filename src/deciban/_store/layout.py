@@ -9,7 +9,7 @@ from anndata import AnnData
 
 from .._types import Floats
 
-FORMAT = 1
+FORMAT = 2
 DEFAULT_KEYS = {"bayes_factors": "bayes", "rvm_test": "rvm", "area_between_curves": "area"}
 RANKED_BY = {
     "bayes_factors": "decibans",
@@ -19,17 +19,22 @@ RANKED_BY = {
 STATISTICS = {
     "bayes_factors": (
         "decibans", "log10", "effect", "decibans_mean", "decibans_variance", "probability",
+        "onset", "shape", "total", "signed", "mean_gap",
     ),
     "rvm_test": (
         "statistic", "pvalue", "padj", "log10_pvalue", "variance", "residual_variance",
-        "prior_variance", "df", "effect", "effect_low", "effect_high",
+        "prior_variance", "df", "effect", "effect_low", "effect_high", "total", "signed", "mean_gap",
     ),
     "area_between_curves": ("total", "signed", "mean_gap", "pvalue", "padj", "log10_pvalue"),
 }  # fmt: skip
 OPTIONAL = {
     "effect", "effect_low", "effect_high", "decibans_mean", "decibans_variance", "probability",
+    "onset", "shape", "total", "signed", "mean_gap",
 }  # fmt: skip
-CURVE_ARRAYS = ("curve_mean", "curve_se", "curve_n", "gap", "gap_se", "gap_df")
+CURVE_ARRAYS = (
+    "curve_mean", "curve_se", "curve_n", "gap", "gap_se", "gap_df", "group_mean", "group_detected",
+    "reference",
+)  # fmt: skip
 
 
 def obs_digest(adata: AnnData) -> str:

@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 
 from .._types import Floats, Ints
-from ..stats.tails import benjamini_hochberg
+from ..stats.tails import adjusted
 from .layout import strength
 
 
 def strongest_columns(
-    tool: str, statistics: dict[str, Floats], summary: dict[str, Any]
+    tool: str, statistics: dict[str, Floats], summary: dict[str, Any], weights: Floats | None
 ) -> dict[str, Any]:
     comparisons, scores = summary["comparisons"], strength(tool, statistics)
-    if "total" in statistics and not np.isnan(statistics["pvalue"]).all():
+    if tool == "area_between_curves" and not np.isnan(statistics["pvalue"]).all():
         scores = -statistics["log10_pvalue"]  # an area without replicates is no match for these
     best = _best(scores, statistics.get("effect", statistics.get("signed")))
 
@@ -27,8 +27,13 @@ def strongest_columns(
     }
     if "padj" in columns:  # Bonferroni over a gene's comparisons, then over the genes as usual
         tried = len(scores) - np.isnan(scores).sum(axis=0, dtype=np.int32)
-        columns["padj"] = benjamini_hochberg(np.minimum(columns["pvalue"] * tried, 1))
+        columns["padj"] = adjusted(
+            np.minimum(columns["pvalue"] * tried, 1),
+            None if weights is None else np.nan_to_num(np.fmax.reduce(weights), nan=1),
+        )
     columns["group"] = _labels(comparisons["group"], best)
+    if len({*zip(comparisons["group"], comparisons["level"], strict=True)}) < len(scores):
+        columns["reference"] = _labels(comparisons["reference"], best)
     if "splits" in summary:
         columns["split"] = _labels([summary["splits"][i] for i in comparisons["level"]], best)
     return columns

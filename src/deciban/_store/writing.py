@@ -36,6 +36,8 @@ class Result:
     """As comparisons by genes, or as levels of `split_by` by genes."""
     arrays: dict[str, Floats]
     """Curves and gaps, as knots by genes."""
+    padj_weights: Floats | None = None
+    """As levels by genes."""
 
 
 def claim(adata: Any, tool: str, key_added: Any, *, copy: bool) -> str:
@@ -73,7 +75,7 @@ def write(adata: AnnData, key: str, result: Result) -> None:
     if len(comparisons["group"]) == 1:
         columns: dict[str, Any] = {name: values[0] for name, values in statistics.items()}
     else:
-        columns = strongest_columns(result.tool, statistics, result.summary)
+        columns = strongest_columns(result.tool, statistics, result.summary, result.padj_weights)
         matrices |= {name: values for name, values in statistics.items() if len(values) > 1}
     columns = {f"{key}_{name}": values for name, values in columns.items()}
     varm = {f"{key}_{name}": values.T for name, values in matrices.items()}

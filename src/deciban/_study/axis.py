@@ -55,7 +55,8 @@ class Axis:
 
     @classmethod
     def _of_labels(cls, factor: Factor, *, by_order: bool) -> Self:
-        if (parsed := _numbers_in(factor.labels)) is not None:
+        parsed = _numbers_in(factor.labels)
+        if parsed is not None and not (by_order and (np.diff(parsed[0]) <= 0).any()):
             return cls(_merge_rounding(np.append(parsed[0], np.nan)[factor.codes]), parsed[1])
         if by_order:
             return cls(np.where(factor.codes < 0, np.nan, factor.codes), names=tuple(factor.labels))

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
+from zlib import crc32
 
 import numpy as np
 
 from .._messages import counted
 from .._types import Bools, Floats, Ints
-from ..stats.design import firsts, rows_by_code
-from .columns import Factor, codes_of, combine
+from ..stats.codes import combine, firsts, rows_by_code
+from .columns import Factor
 
 DISCRETE = 50  # numbers with at most this many distinct values are levels, such as time points
 OWN_CURVE = 20  # values of a continuous number in a typical sample: then they are cells, not visits
@@ -55,10 +56,16 @@ class Table:
         return combine(*([] if self.sample is None else [self.sample.codes]), self.group.codes)
 
     @property
-    def points_per_owner(self) -> float:
-        """At how many values of `x` a curve is observed, on average."""
-        owners = self.owners
-        return (combine(owners, codes_of(self.positions)).max() + 1) / (owners.max() + 1)
+    def numbers(self) -> list[Floats]:
+        return [term for term in self.terms.values() if not isinstance(term, Factor)]
+
+    @property
+    def pairing(self) -> str:
+        """For the log."""
+        if self.sample is None or not self.is_repeated:
+            return "unpaired"
+        paired = self.owners.max() >= len(self.sample.labels)
+        return f"{'paired within' if paired else 'repeated measures of'} {self.sample.name!r}"
 
     def take(self, rows: Ints | Bools) -> Self:
         return self._converted(rows, lambda values: values[rows])
@@ -99,6 +106,8 @@ class Cohort:
     """Once pooled, the unit of each observation."""
     left_out: tuple[str, ...] = ()
     """For the log."""
+    uneven: bool = False
+    """Whether pools of a few observations were kept beside large ones."""
 
     def keep(self, kept: Bools, reason: str) -> Self:
         """Only some rows of the table."""
@@ -123,6 +132,34 @@ class Cohort:
         pooled = replace(self, table=self.table.pooled(unit), unit=unit)
         least = min(FEW_CELLS, int(sizes.mean() / 10))
         return pooled.keep(sizes >= least, f"of fewer than {least} cells")
+
+    def pooled_along(self, place: Ints) -> tuple[Self, Ints]:
+        """Pool each sample's observations at each place of a continuous axis, and give its place."""
+        assert self.table.sample is not None
+        unit = combine(self.table.sample.codes, *self.table.factors, place)
+        return replace(self, table=self.table.pooled(unit), unit=unit, uneven=True), place[
+            firsts(unit)
+        ]
+
+    @property
+    def n_cells(self) -> Ints:
+        """The observations behind each row of the table."""
+        return np.ones(len(self.rows), dtype=int) if self.unit is None else np.bincount(self.unit)
+
+    @property
+    def digest(self) -> int:
+        """Changes with the rows in use, their order, and their labels."""
+        table = self.table
+        columns = [self.rows, self.unit, table.x, table.group, table.sample, *table.terms.values()]
+        digest = 0
+        for own in (own for own in columns if own is not None):
+            if isinstance(own, Factor):
+                digest, own = (
+                    crc32("\n".join(own.labels).encode(errors="replace"), digest),
+                    own.codes,
+                )
+            digest = crc32(own.astype("<f4").tobytes(), digest)
+        return digest
 
     @property
     def group_sizes(self) -> Ints:

@@ -7,9 +7,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from natsort import natsorted
 
 from .._messages import listed, not_found
 from .._types import Bools, Floats, Ints
+
+_NO_LABEL = ("", "nan", "<NA>")  # what `astype(str)` leaves of a missing label, and a blank
+_MOST_NUMBERED = 50  # batches
 
 
 @dataclass(frozen=True)
@@ -97,10 +101,16 @@ def as_factor(values: pd.Series) -> Factor:
     categorical = (
         values.array if isinstance(values.dtype, pd.CategoricalDtype) else pd.Categorical(values)
     )
+    if categorical is not values.array and categorical.categories.inferred_type == "string":
+        categorical = categorical.reorder_categories(natsorted(categorical.categories))  # as saved
     held = list(categorical.categories)
     texts = [item.decode() if isinstance(item, bytes) else str(item) for item in held]
-    # 1 and "1" are one label, and a blank is none.
-    by_text = {text: value for text, value in zip(texts, held, strict=True) if text.strip()}
+    # 1 and "1" are one label.
+    by_text = {
+        text: value
+        for text, value in zip(texts, held, strict=True)
+        if text.strip() not in _NO_LABEL
+    }
     position = {text: i for i, text in enumerate(by_text)}
     codes = np.array([*(position.get(text, -1) for text in texts), -1])[categorical.codes]
     return Factor(str(values.name), codes, list(by_text), list(by_text.values())).take(slice(None))
@@ -116,6 +126,17 @@ def as_numbers(values: pd.Series) -> Floats | None:
         return values.to_numpy(np.int64)
     numbers = values.to_numpy(np.float64, na_value=np.nan)
     return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def is_numbering(values: pd.Series) -> bool:
+    """Whether numbers count up from 0 or 1 in a few repeated levels, as batches do."""
+    if (numbers := as_numbers(values)) is None or not 2 <= np.nanmax(
+        numbers, initial=0
+    ) <= _MOST_NUMBERED:
+        return False
+    levels = np.unique(numbers[~np.isnan(numbers)])
+    counts_up = levels[0] in (0, 1) and (np.diff(levels) == 1).all()
+    return bool(counts_up and 2 < len(levels) <= len(numbers) / 2)
 
 
 def as_term(values: pd.Series, *, categorical: bool = False) -> Factor | Floats:
@@ -166,19 +187,3 @@ def as_mask(adata: AnnData, mask: Any, axis: str) -> Bools:
     if not (values := values.astype(bool)).any():
         raise ValueError(f"{argument} is False everywhere. It must be True for what is to be used.")
     return values
-
-
-def combine(*codes: Ints) -> Ints:
-    """A code from 0 for each combination that occurs, in sorted order."""
-    combined = np.zeros(len(codes[0]), dtype=np.intp)
-    for own in codes:
-        combined = combined * (own.max() + 1) + own
-        if combined.max() < 8 * len(combined):
-            combined = (np.cumsum(np.bincount(combined) > 0) - 1)[combined]
-        else:
-            combined = codes_of(combined)
-    return combined
-
-
-def codes_of(values: Floats) -> Ints:
-    return np.unique(values, return_inverse=True)[1]

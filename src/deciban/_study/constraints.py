@@ -1,6 +1,8 @@
 """What a formula's test restricts: a contrast, or all that a smaller model cannot express."""
 
 import re
+from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,15 +11,22 @@ from scipy import linalg
 
 from .._messages import listed, warn
 from .._types import Floats, Ints
-from ..stats.design import Basis, Design
-from ..stats.hypotheses import Constraints
+from ..stats.design import Basis
+from ..stats.hypotheses import Constraint
 from .cohort import Table
 from .formula import Formulas
 from .limits import UntestableError
 from .matrices import Columns
 
 
-def from_contrast(contrast: Any, spec: Any, n_columns: int) -> Constraints:
+def from_contrasts(contrast: Any, spec: Any, n_columns: int) -> dict[str, Constraint]:
+    """By their names. A dict of numbers is one contrast: the weights of some coefficients."""
+    if not isinstance(contrast, Mapping) or all(isinstance(own, Real) for own in contrast.values()):
+        return dict([_from_contrast(contrast, spec, n_columns)])
+    return {str(name): _from_contrast(own, spec, n_columns)[1] for name, own in contrast.items()}
+
+
+def _from_contrast(contrast: Any, spec: Any, n_columns: int) -> tuple[str, Constraint]:
     """Independent constraints on `n_columns` coefficients, of which the formula's come first."""
     from formulaic.errors import FormulaicError
 
@@ -27,6 +36,10 @@ def from_contrast(contrast: Any, spec: Any, n_columns: int) -> Constraints:
         matrix = np.asarray(parsed.constraint_matrix, dtype=float)
         if matrix.shape[1] != len(names) or not (np.isfinite(matrix).all() and matrix.any()):
             raise ValueError(f"it needs {len(names)} finite columns, not all zero")
+        if np.any(parsed.constraint_values) and "=" not in re.sub(
+            r"\(.*?\)|\[.*?\]", "", str(contrast)
+        ):
+            raise ValueError("it has a bare number: to test against a value, write '= value'")
     except (FormulaicError, LookupError, RuntimeError, TypeError, ValueError) as error:
         raise ValueError(
             f"contrast={contrast!r} does not fit the design ({str(error).splitlines()[0]}). Its "
@@ -43,7 +56,7 @@ def from_contrast(contrast: Any, spec: Any, n_columns: int) -> Constraints:
             f"The contrast is {written}, which tests the level of expression too. To subtract "
             "group means, as in limma, start the design with '~ 0 +'."
         )
-    return Constraints(padded, values, contrast if isinstance(contrast, str) else written)
+    return contrast if isinstance(contrast, str) else written, Constraint(padded, values)
 
 
 def _written(weights: Floats, names: list[str]) -> str:
@@ -57,7 +70,13 @@ def _prepared(contrast: Any, names: list[str]) -> Any:
         known = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
         pattern = rf"`[^`]*`|(?<![\w:])({known})(?![\w:\[])"
         return re.sub(pattern, lambda found: f"`{found[1]}`" if found[1] else found[0], contrast)
-    if np.ndim(contrast) == 0 and not isinstance(contrast, dict):
+    if isinstance(contrast, Mapping):
+        contrast = pd.Series(contrast, dtype=float)
+    if isinstance(contrast, tuple | list) and all(isinstance(own, str) for own in contrast):
+        return ", ".join(_prepared(own, names) for own in contrast)
+    if isinstance(contrast, tuple):  # formulaic would read a pair as a matrix and its values
+        return np.array(contrast, dtype=float)
+    if np.ndim(contrast) == 0:
         raise TypeError("it is a single number")
     if isinstance(contrast, pd.Series):
         contrast = contrast.to_frame()
@@ -77,7 +96,7 @@ def from_nesting(
     base: str | None,
     covariates: Columns,
     stratum: Ints,
-) -> Constraints:
+) -> Constraint:
     """The constraints that leave `reduced`, or else the design without the groups."""
     full, spec = built
     if formulas.reduced is None:
@@ -90,7 +109,7 @@ def from_nesting(
 
     # Compressed together, so that both models have the same rows.
     larger = full + covariates
-    rows = Design((larger + kept + covariates).matrix, stratum, stratum).rows
+    rows = (larger + kept + covariates).compressed(stratum).toarray()
     own_rows, smaller_rows = np.split(rows, [len(larger.terms)], axis=1)
     basis, smaller = Basis.of(own_rows), Basis.of(smaller_rows).q
     inside = basis.q.T @ smaller
@@ -105,9 +124,12 @@ def from_nesting(
         larger.refuse_confounding(basis, named)
         raise UntestableError("reduced is the same model as design. Leave the tested terms out.")
     if len(named) == len(beyond) and not basis.lost(named):
-        return Constraints(named)  # whose effect is the coefficient itself
+        return Constraint(named)  # whose effect is the coefficient itself
     if formulas.reduced is None or set(formulas.reduced) <= set(formulas.full):
-        # An interaction may lack some cells. A main effect that loses a level is another question.
-        main = [":" not in term for term in np.array(full.terms)[dropped]]
-        larger.refuse_confounding(basis, named[main])
-    return Constraints(beyond / np.take_along_axis(beyond, abs(beyond).argmax(1)[:, None], 1))
+        # An interaction may lack some cells, and a spline some doses. A main effect that loses a
+        # level is another question.
+        main = [
+            not re.search(r":|\b(bs|cr|cc|cs)\(", term) for term in np.array(full.terms)[dropped]
+        ]
+        larger.refuse_confounding(basis, named[np.array(main, dtype=bool)])
+    return Constraint(beyond / np.take_along_axis(beyond, abs(beyond).argmax(1)[:, None], 1))

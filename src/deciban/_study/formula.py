@@ -17,6 +17,7 @@ from .columns import Factor
 from .expressions import columns_in
 from .matrices import Columns
 
+_SPLINE_COLUMNS = 4  # of `cr`, with the constant: as many as `bs` has by default
 _NOT_OFFERED = {
     r"\|": "there are no random effects: pass the subject as sample_key",
     r"\bas\.\w+\(": "there is no as.factor or as.numeric: use C(column), or the plain column",
@@ -26,7 +27,7 @@ _NOT_OFFERED = {
 
 @dataclass(frozen=True)
 class Formulas:
-    groupby: str
+    groupby: str | None
     full: Any
     reduced: Any
     contrast: Any
@@ -38,13 +39,13 @@ class Formulas:
             return None
         if reduced is not None and contrast is not None:
             raise ValueError("Both reduced and contrast say what to test. Pass only one of them.")
-        groupby = str(arguments.groupby)
-        full = _groups_alone(groupby) if design is None else _parse(design, "design")
+        groupby = None if arguments.groupby is None else str(arguments.groupby)
+        full = _groups_alone(str(groupby)) if design is None else _parse(design, "design")
         smaller = None if reduced is None else _parse(reduced, "reduced")
         formulas = cls(groupby, full, smaller, contrast)
         if reduced is None and contrast is None and not formulas.group_terms:
             raise ValueError(
-                f"No term of design={design!r} involves {groupby!r}, so there is nothing to test. "
+                f"No term of design={design!r} involves {groupby or 'a column'!r}, so there is nothing to test. "
                 "Add it, or say what to test with reduced or contrast."
             )
         return formulas
@@ -79,6 +80,9 @@ class Formulas:
 
     @property
     def group_terms(self) -> list[Any]:
+        """Those that involve the groups or, without any, a column."""
+        if self.groupby is None:
+            return [term for term in self.full if _variables(term)]
         return [term for term in self.full if self.groupby in _variables(term)]
 
     def columns(
@@ -87,18 +91,20 @@ class Formulas:
         """The design matrix, with `base` as the first group, and formulaic's account of it.
 
         Given an earlier account as `like`, the columns are the same, whatever levels are absent.
+        Transforms that learn from the data always learn from this table.
         """
         from formulaic.errors import FormulaicError
 
         formula, name = (self.reduced, "reduced") if reduced else (self.full, "design")
         frame = pd.DataFrame(
             {key: _series(term) for key, term in table.terms.items()}
-            | {self.groupby: _series(table.group, base)}
+            | {self.groupby or "": _series(table.group, base)}
         )
         limits.check_design(1, sum(_width(term, frame) for term in formula), repr(str(formula)))
         try:
             options = {} if like else {"output": "sparse", "na_action": "raise"}
-            built = (like or formula).get_model_matrix(frame, context={}, **options)
+            source = like.update(transform_state={}) if like else formula
+            built = source.get_model_matrix(frame, context={"cr": _natural_spline()}, **options)
         except (FormulaicError, ValueError) as error:
             raise ValueError(f"{name}={str(formula)!r} cannot be evaluated: {error}") from error
         spec, matrix = built.model_spec, sparse.csr_array(built.__wrapped__, dtype=float)
@@ -108,6 +114,21 @@ class Formulas:
             )
         terms = [str(term) for term, own in spec.term_indices.items() for _ in own]
         return Columns(matrix, terms), spec
+
+
+def _natural_spline() -> Any:
+    """formulaic's `cr`, with a default size, and saying that its columns add up to a constant."""
+    from formulaic import FactorValues
+    from formulaic.transforms import TRANSFORMS, stateful_transform
+
+    @stateful_transform
+    def cr(x: Any, df: int | None = None, *, _state: Any = None, **options: Any) -> Any:
+        if df is None and "knots" not in options:
+            df = int(np.clip(len(np.unique(x)), 2, _SPLINE_COLUMNS))
+        columns = TRANSFORMS["cr"](x, df, _state=_state, **options)
+        return FactorValues(columns, spans_intercept="constraints" not in options, drop_field=1)
+
+    return cr
 
 
 def _groups_alone(groupby: str) -> Any:

@@ -1,24 +1,63 @@
-"""Knots for a continuous `x`, and the linear splines on them."""
-
-from typing import Any
+"""A continuous `x`: the range that the groups share, and its knots."""
 
 import numpy as np
-from scipy import sparse
 
 from .._types import Floats, Ints
+from ..stats.codes import firsts, rows_by_code
+from .cohort import Cohort, Table
 from .limits import UntestableError
+from .study import Study
 
+STRETCH = "For lineages of different length, x_scale='unit' stretches each group to 0..1."
 MOST_BINS = 24  # that are chosen automatically
 SUPPORT = 15  # distinct values of each group in every segment, where the groups are large enough
-SAMPLE_SUPPORT = 12  # the same for each sample, on average, when samples get curves of their own
+_FEWEST = 8  # values of a continuous x, below which one group of many is set aside
+_COVERING = 3  # samples of each group that must reach a place, or half of a smaller group's
 
 
-def choose_knots(groups: list[Floats], samples: Floats | None, n_bins: int | None) -> Floats:
+def on_shared_knots(study: Study, cohort: Cohort) -> tuple[Cohort, Floats]:
+    """Keep the observations in the shared range, and choose knots there."""
+    enough = np.array([len(np.unique(x)) >= _FEWEST for x in cohort.table.positions_by_group])
+    if np.count_nonzero(enough) >= 2:
+        cohort = cohort.keep(enough[cohort.table.group.codes], "of groups too small for a curve")
+    table = cohort.table
+    low, high = _shared_range(table)
+    inside = (table.positions >= low) & (table.positions <= high)
+    if low >= high or len(table.group.take(inside).labels) < len(table.group.labels):
+        raise UntestableError(f"The groups share no range of {study.arguments.x!r}. {STRETCH}")
+    cohort = cohort.keep(inside, "outside the shared range")
+    most = MOST_BINS // 2 if table.is_repeated else MOST_BINS  # samples' differences hide details
+    return cohort, choose_knots(cohort.table.positions_by_group, most, study.arguments.n_bins)
+
+
+def _shared_range(table: Table) -> tuple[float, float]:
+    owners, x = table.owners, table.positions
+    low, high = np.full(owners.max() + 1, np.inf), np.full(owners.max() + 1, -np.inf)
+    np.minimum.at(low, owners, x)
+    np.maximum.at(high, owners, x)
+    ends = []
+    for own in rows_by_code(table.group.codes[firsts(owners)]):
+        needed = (
+            min(_COVERING, max((len(own) + 1) // 2, min(len(own), 2))) if (high > low).any() else 1
+        )
+        ends.append((np.sort(low[own])[needed - 1], np.sort(high[own])[-needed]))
+    return max(end for end, _ in ends), min(end for _, end in ends)
+
+
+def nearest_knot(x: Floats, knots: Floats) -> Ints:
+    """Each segment's observations go half to either end, however skewed they lie in it."""
+    ordered = np.sort(x)
+    bounds = np.r_[np.searchsorted(ordered, knots[:-1]), len(x)]
+    middles = ordered[np.minimum((bounds[:-1] + bounds[1:]) // 2, len(x) - 1)]
+    return np.searchsorted(np.maximum(middles, np.nextafter(knots[:-1], np.inf)), x, "right")
+
+
+def choose_knots(groups: list[Floats], most: int, n_bins: int | None) -> Floats:
     """Knots between which every group has observations.
 
-    `groups` holds each group's positions within the shared range, and `samples` how many samples
-    of typical size they would fill. Segments are even on a scale halfway between `x` and its
-    ranks, which gives more to crowded stretches, where even a slight misfit would be significant.
+    `groups` holds each group's positions within the shared range. Segments are even on a scale
+    halfway between `x` and its ranks, which gives more to crowded stretches, where even a slight
+    misfit would be significant.
     """
     distinct = [np.unique(x) for x in groups]
     fewest, pooled = min(map(len, distinct)), np.concatenate(groups)
@@ -29,11 +68,8 @@ def choose_knots(groups: list[Floats], samples: Floats | None, n_bins: int | Non
             "A group has under two values of x in the range that all groups share."
         )
     scale = (np.linspace(0, 1, len(quantiles)) + (quantiles - low) / (high - low)) / 2
-    wanted = n_bins or int(np.clip(round(1.6 * fewest ** (1 / 3)), 1, MOST_BINS))
+    wanted = n_bins or int(np.clip(round(1.6 * fewest ** (1 / 3)), 1, most))
     least = np.full(len(groups), np.clip(fewest // (2 * wanted), 2 if n_bins else 4, SUPPORT))
-    if samples is not None and n_bins is None:
-        wanted = min(wanted, MOST_BINS // 2)  # differences between samples hide any finer detail
-        least = np.maximum(least, SAMPLE_SUPPORT * samples).astype(int)
     last = min(x[-min(count, len(x))] for x, count in zip(distinct, least, strict=True))
 
     def place(step: float) -> Floats:
@@ -61,12 +97,3 @@ def choose_knots(groups: list[Floats], samples: Floats | None, n_bins: int | Non
             f"{len(knots) - 1}. Lower it, or leave it out."
         )
     return knots
-
-
-def hat_functions(x: Floats, knots: Floats) -> tuple[Any, Ints]:
-    """The weights of a linear spline's knots at `x`, as a sparse matrix, and the segments."""
-    segment = np.clip(np.searchsorted(knots, x, side="right") - 1, 0, len(knots) - 2)
-    along = (x - knots[segment]) / np.diff(knots)[segment]
-    weights, columns = np.c_[1 - along, along].ravel(), np.c_[segment, segment + 1].ravel()
-    starts = np.arange(0, 2 * len(x) + 1, 2)
-    return sparse.csr_array((weights, columns, starts), shape=(len(x), len(knots))), segment

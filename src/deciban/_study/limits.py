@@ -5,8 +5,8 @@ from typing import Any
 MAX_GROUPS = 50_000
 MAX_SPLITS = 1_000
 MAX_PAIRS = 100_000_000  # comparisons times genes, or knots times genes
-MAX_SUMS = 400_000_000  # numbers held during the pass
-MAX_COLUMNS = 2_000  # of a design, where each knot of each curve is one
+MAX_SUMS = 500_000_000  # numbers that one level of split_by holds after the pass
+MAX_COLUMNS = 2_000  # of a formula, or of a design with subjects
 MAX_DESIGN = 50_000_000  # its distinct rows times its columns
 MAX_BINS = 200
 

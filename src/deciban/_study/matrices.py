@@ -8,7 +8,11 @@ from scipy import sparse
 
 from .._messages import listed
 from .._types import Floats, Ints
-from ..stats.design import Basis, members
+from ..stats.codes import members
+from ..stats.design import RANK_TOLERANCE, Basis, Design
+from ..stats.hypotheses import Constraint, Hypothesis
+from ..stats.strata import Slopes, mean_rows
+from . import limits
 from .cohort import Table
 from .columns import Factor
 from .limits import UntestableError
@@ -40,6 +44,78 @@ class Columns:
     def __add__(self, other: Self) -> Self:
         matrix = sparse.hstack([self.matrix, other.matrix], format="csr")
         return type(self)(matrix, self.terms + other.terms)
+
+    def without(self, *terms: str) -> Self:
+        kept = [i for i, term in enumerate(self.terms) if term not in terms]
+        return type(self)(self.matrix[:, kept], [self.terms[i] for i in kept])
+
+    def _numeric(self) -> Ints:
+        """The columns that are neither indicators nor mostly zero."""
+        matrix, count = self.matrix.tocsr(), len(self.terms)
+        filled = np.bincount(matrix.indices, minlength=count)
+        others = np.bincount(matrix.indices, matrix.data != 1, count)
+        return np.flatnonzero(
+            (2 * filled > matrix.shape[0]) & ((others > 0) | (filled == matrix.shape[0]))
+        )
+
+    def _replaced(self, columns: Ints, values: Floats) -> Self:
+        others = np.setdiff1d(np.arange(len(self.terms)), columns)
+        matrix = sparse.hstack([self.matrix[:, others], sparse.csr_array(values)], format="csr")
+        return type(self)(matrix[:, np.argsort(np.r_[others, columns])], self.terms)
+
+    def centred(self) -> Self:
+        """For a design that has a constant among its other columns."""
+        values = self.matrix[:, numeric := self._numeric()].toarray()
+        return self._replaced(numeric, values - values.mean(axis=0)) if len(numeric) else self
+
+    def conditioned(self) -> tuple[Self, Any]:
+        """With orthogonal numeric columns, and what takes the new coefficients to the old.
+
+        Normal equations would square the ill effect of a year beside its square.
+        """
+        numeric, change = self._numeric(), sparse.eye_array(len(self.terms), format="lil")
+        values = self.matrix[:, numeric].toarray()
+        if not 0 < len(numeric) <= len(values) or (np.ptp(values) == 0):
+            return self, change.tocsr()
+        r = np.linalg.qr(values, mode="r") / np.sqrt(len(values))
+        if (np.abs(np.diag(r)) <= RANK_TOLERANCE * np.linalg.norm(r, axis=0)).any():
+            return self, change.tocsr()
+        change[np.ix_(numeric, numeric)] = inverse = np.linalg.inv(r)
+        return self._replaced(numeric, np.einsum("ij,jk->ik", values, inverse)), change.tocsr()
+
+    def compressed(self, alike: Ints) -> Any:
+        """Few rows that allow the same estimates as all."""
+        if len(alike) <= 2 * (alike.max() + len(self.terms)):
+            return self.matrix
+        ones = np.ones(len(alike))
+        means, slopes = mean_rows(self.matrix, alike, ones), Slopes.of(self.matrix, alike, ones)
+        if slopes is None:
+            return means
+        return sparse.vstack(
+            [means, slopes.rows / np.sqrt(len(alike) / means.shape[0])], format="csr"
+        )
+
+    def basis(self, alike: Ints) -> Basis:
+        return Basis.of(self.compressed(alike).toarray())
+
+    def rank_apart_from_means(
+        self, n_means: int, hypothesis: Hypothesis, alike: Ints, advice: str = ""
+    ) -> int:
+        """The rank of a design whose first columns are means. Refuses if they are confounded."""
+        if len(self.terms) == n_means:
+            return n_means
+        rows = self.compressed(alike)
+        design, equal = (
+            Design(rows, np.zeros(rows.shape[0], int)),
+            Constraint.all_equal(n_means, len(self.terms)),
+        )
+        if design.rank - equal.smaller(design).rank < n_means - 1:
+            limits.check_design(
+                rows.shape[0], len(self.terms), f"{self.described}, which are confounded"
+            )
+            joint = hypothesis.maps(len(self.terms), np.ones(n_means))
+            self.refuse_confounding(Basis.of(rows.toarray()), joint, advice)
+        return design.rank
 
     @property
     def described(self) -> str:

@@ -1,5 +1,6 @@
 """Which matrix is analysed, and which of its columns."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,10 +9,16 @@ import pandas as pd
 from anndata import AnnData
 
 from .._messages import listed, not_found
-from .._reduce import Matrix
-from .._types import Floats, Ints
+from .._reduce import Matrix, matrix_of
+from .._types import Bools, Floats, Ints
 from .arguments import Arguments
 from .columns import as_mask
+
+# HTSeq's and STAR's rows of reads that belong to no gene.
+_SUMMARIES = [
+    "__no_feature", "__ambiguous", "__too_low_aQual", "__not_aligned", "__alignment_not_unique",
+    "N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -22,22 +29,28 @@ class Source:
     """The analysed columns of the matrix, ascending."""
     positions: Ints
     """Their places in `.var`."""
+    genes: Bools
+    """Of all columns: False for a counter's summary rows."""
+    recorded_base: float | None
+    """Of a `log1p` that some matrix of the AnnData went through."""
 
     @classmethod
     def of(cls, adata: AnnData, arguments: Arguments) -> Self:
         positions = np.flatnonzero(as_mask(adata, arguments.mask_var, "var"))
+        log1p = adata.uns.get("log1p")
+        base = None if not isinstance(log1p, Mapping) else float(log1p.get("base") or np.e)
         if not arguments.use_raw:
             name = "adata.X" if arguments.layer is None else f"the layer {arguments.layer!r}"
-            return cls(name, layer_of(adata, arguments.layer), positions, positions)
+            matrix, genes = layer_of(adata, arguments.layer), ~adata.var_names.isin(_SUMMARIES)
+            return cls(name, matrix, positions, positions, genes, base)
         if arguments.layer is not None:
             raise ValueError("Both layer and use_raw=True name a matrix. Pass only one of them.")
         if adata.raw is None:
             raise ValueError("use_raw=True, but adata.raw is not set. Leave it out to use adata.X.")
         columns = _in_raw(adata, positions)
         order = np.argsort(columns)
-        return cls(
-            "adata.raw", _checked(adata.raw.X, "adata.raw"), columns[order], positions[order]
-        )
+        matrix, genes = _checked(adata.raw.X, "adata.raw"), ~adata.raw.var_names.isin(_SUMMARIES)
+        return cls("adata.raw", matrix, columns[order], positions[order], genes, base)
 
 
 def layer_names(adata: AnnData) -> list[str]:
@@ -69,7 +82,7 @@ def _checked(data: Any, name: str) -> Matrix:
             f"{name} holds values of type {data.dtype}, not real numbers{_first_text(data)}. Mend "
             "such values or make them NaN, and then use .astype(float)."
         )
-    return Matrix.of(data)
+    return matrix_of(data)
 
 
 def _first_text(data: Any) -> str:

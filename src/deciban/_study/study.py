@@ -10,12 +10,13 @@ from anndata import AnnData
 from .._messages import counted, listed, not_found
 from .._reduce import Matrix
 from .._types import Bools, Floats
-from ..stats.design import rows_by_code
+from ..stats.codes import rows_by_code
 from . import limits
 from .arguments import Arguments, as_list
 from .axis import Axis
 from .cohort import Cohort, Table
-from .columns import Factor, as_factor, as_mask, as_numbers, as_term, column, find_labels
+from .columns import Factor, as_factor, as_mask, as_numbers, as_term, column, is_numbering
+from .comparisons import EVERYONE, Comparisons
 from .formula import Formulas
 from .source import Source, layer_names, layer_of
 
@@ -29,14 +30,16 @@ class Study:
             )
         self.arguments, self.n_vars = arguments, adata.n_vars
         self.source = Source.of(adata, arguments)
-        self.was_logged = self.source.name == "adata.X" and "log1p" in adata.uns
         self.mask = as_mask(adata, arguments.mask_obs, "obs")
         self.used, self.left_out = self.mask.copy(), list[str]()
+        self.empty = np.zeros(adata.n_obs, dtype=bool)
 
-        group = self._labels(adata, arguments.groupby, "groupby")
-        self._choose_groups(group)
+        group = Factor("", np.zeros(adata.n_obs, dtype=int), [EVERYONE], [EVERYONE])
+        if arguments.groupby is not None:
+            group = self._labels(adata, arguments.groupby, "groupby")
+        self.comparisons = self._choose_groups(group)
         self.split = self._other_labels(adata, arguments.split_by, "split_by")
-        sample = self._other_labels(adata, arguments.sample_key, "sample_key")
+        sample = self._other_labels(adata, arguments.sample, "sample_key")
         self.formulas = Formulas.of(arguments)
         self.covariates = [str(name) for name in dict.fromkeys(as_list(arguments.covariates))]
         self.axis = None
@@ -46,6 +49,7 @@ class Study:
         x = None if self.axis is None else self.axis.values
         self.weight_layer: Matrix | None = None
         self.table = Table(group, sample, self._terms(adata), x, self._weights(adata))
+        self.sizes = self._sizes(adata)
         self._check_size()
 
     def leave_out(self, rows: Bools, reason: str) -> None:
@@ -54,6 +58,10 @@ class Study:
             self.used &= ~rows
         if not self.used.any():
             raise ValueError(f"No observations are left: {', '.join(self.left_out)}. Fill them in.")
+
+    def leave_out_empty(self, rows: Bools) -> None:
+        self.empty |= rows
+        self.leave_out(rows, "without any counts")
 
     @property
     def left_out_note(self) -> str:
@@ -65,12 +73,7 @@ class Study:
         """What a contrast's names mean, even in a level of `split_by` that lacks a group."""
         if self.formulas is None or self.formulas.contrast is None:
             return None
-        return self.formulas.columns(self.table.take(self.used), self.reference)[1]
-
-    @property
-    def curve_reference(self) -> str | None:
-        """The group that curves are compared with: by default the first. None is the rest."""
-        return None if self.against_rest else self.reference or self.labels[0]
+        return self.formulas.columns(self.table.take(self.used), self.comparisons.reference)[1]
 
     def cohorts(self) -> Iterator[Cohort]:
         rows = np.flatnonzero(self.used)
@@ -98,51 +101,26 @@ class Study:
         factor.take(self.used).refuse_lookalikes()
         return factor
 
-    def _choose_groups(self, everyone: Factor) -> None:
-        """Set `labels`, `reference` and `compared`, and use only their observations."""
-        group, arguments = everyone.take(self.used), self.arguments
-        labels, sizes, place = group.labels, group.sizes, f"the labels of {group.name!r}"
-        named = arguments.groups
-        if isinstance(named, str) and named == "all" and named not in labels:  # as in scanpy
-            named = None
-        if len(labels) > 10 and named is None and np.mean(sizes == 1) > 0.5:
-            raise ValueError(
-                f"Most of the {len(labels):,} groups in {group.name!r} have one observation, as "
-                "barcodes, sample names or measurements do. Pass the column of conditions or "
-                "clusters."
-            )
-        advice = "Compare fewer at a time, with `groups` and a named reference."
-        limits.check("groups", len(as_list(named) or labels), limits.MAX_GROUPS, advice)
-        chosen = set(range(len(labels)))
-        if named is None:
-            group.refuse_lookalikes("name them apart in `groups`")
-        else:
-            chosen = set(find_labels(as_list(named), labels, "groups: the label", place))
-
-        self.reference: str | None = None
-        self.against_rest = isinstance(arguments.reference, str) and arguments.reference == "rest"
-        if self.against_rest and "rest" in labels:
-            raise ValueError(
-                f"reference='rest' is ambiguous, because {group.name!r} has a group named 'rest'. "
-                "Rename that group."
-            )
-        if arguments.reference is not None and not self.against_rest:
-            (position,) = find_labels([arguments.reference], labels, "reference: the label", place)
-            self.reference = labels[position]
-            chosen.add(position)
-        self.compared = [labels[i] for i in sorted(chosen) if labels[i] != self.reference]
-        self.labels = labels if self.against_rest else [labels[i] for i in sorted(chosen)]
+    def _choose_groups(self, everyone: Factor) -> Comparisons:
+        """Use only the observations of the chosen groups."""
+        arguments = self.arguments
+        chosen = Comparisons.of(everyone.take(self.used), arguments)
         # A hypothesis that the user spells out may be about something else, such as a slope.
-        spelt_out = arguments.reduced is not None or arguments.contrast is not None
-        if not self.compared or (len(self.labels) < 2 and not spelt_out):
+        about_groups = arguments.reduced is None and arguments.contrast is None
+        if (
+            not chosen.labels
+            or chosen.pairs == []
+            or (len(chosen.labels) < 2 and about_groups and everyone.name)
+        ):
             raise ValueError(
-                f"A comparison needs at least two groups, and {group.name!r} gives only "
-                f"{listed(self.labels) if self.compared else 'one or none'}. Check groupby, groups "
-                "and mask_obs. For one group against all others, pass reference='rest'."
+                f"A comparison needs at least two groups, and {everyone.name!r} gives only "
+                f"{listed(chosen.labels) if chosen.pairs != [] else 'one or none'}. Check groupby, "
+                "groups and mask_obs. For one group against all others, pass reference='rest'."
                 + self.left_out_note
             )
-        kept = set(self.labels)
+        kept = set(chosen.labels)
         self.used &= np.array([label in kept for label in [*everyone.labels, None]])[everyone.codes]
+        return chosen
 
     def _terms(self, adata: AnnData) -> dict[str, Factor | Floats]:
         arguments = self.arguments
@@ -154,16 +132,17 @@ class Study:
                     "from covariates."
                 )
         sources = dict.fromkeys(as_list(arguments.covariates), "covariates")
-        labelled = {arguments.sample_key, arguments.split_by}
+        labelled = {arguments.sample, arguments.split_by}
         if self.formulas is not None:
             sources |= dict.fromkeys(self.formulas.variables - {arguments.groupby}, "design")
             labelled |= self.formulas.categorical
         terms = {}
         for name, argument in sorted(sources.items(), key=str):
             values = column(adata, name, argument)
-            if name in (arguments.sample_key, arguments.split_by):
+            numbered = argument == "covariates" and is_numbering(values)
+            if numbered or name in (arguments.sample, arguments.split_by):
                 values = values.astype("category")
-            term = terms[str(name)] = as_term(values, categorical=name in labelled)
+            term = terms[str(name)] = as_term(values, categorical=numbered or name in labelled)
             missing = term.codes < 0 if isinstance(term, Factor) else np.isnan(term)
             self.leave_out(missing, f"without a value of {name!r}")
         return terms
@@ -188,12 +167,21 @@ class Study:
         self.leave_out(~(weights > 0), "without a positive weight")
         return weights.astype(float)
 
+    def _sizes(self, adata: AnnData) -> Floats | None:
+        """The user's own size factors."""
+        if (name := self.arguments.size_factors) is None or name == "total":
+            return None
+        sizes = as_numbers(column(adata, name, "size_factors"))
+        if sizes is None or (sizes[self.used] < 0).any():
+            raise ValueError(f"size_factors: {name!r} must hold numbers, none of them negative.")
+        self.leave_out(~(sizes > 0), "without a positive size factor")
+        return np.where(sizes > 0, sizes, 1.0)
+
     def _check_size(self) -> None:
         splits = 1 if self.split is None else len(self.split.take(self.used).labels)
         advice = "split_by should name a column such as the cell type."
         limits.check("levels of split_by", splits, limits.MAX_SPLITS, advice)
-        each = self.against_rest or self.reference is not None or self.axis is not None
-        pairs = splits * (len(self.compared) if each else 1) * self.n_vars
+        pairs = splits * len(self.comparisons.pairs or [EVERYONE]) * self.n_vars
         advice = (
             "Split the work: name fewer `groups`, or take fewer genes with adata[:, genes].copy()."
         )

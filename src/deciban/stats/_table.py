@@ -31,3 +31,23 @@ def tabulated(function: Callable[[Floats], Floats], x: Floats, step: float) -> F
         value *= position
         value += row.take(cell, mode="clip", out=term)
     return value
+
+
+def mostly_shared(
+    fast: Callable[..., Floats], slow: Callable[..., Floats], x: Floats, *parameters: Floats
+) -> Floats:
+    """`fast(x, *numbers)` where the parameters have their usual values, and `slow` elsewhere."""
+    usual = [_most_common(own) for own in parameters]
+    other = np.zeros(1, dtype=bool)
+    for own, value in zip(parameters, usual, strict=True):
+        other = other | (own != value)
+    found = fast(x, *usual) if other.mean() < 0.7 else np.full(x.shape, np.nan)
+    other = (other | (other.mean() >= 0.7)) & ~np.isnan(x)
+    if other.any():
+        found[other] = slow(x[other], *(np.broadcast_to(own, x.shape)[other] for own in parameters))
+    return found
+
+
+def _most_common(values: Floats) -> float:
+    distinct, counts = np.unique(values.ravel()[:: values.size // 256 + 1], return_counts=True)
+    return float(distinct[counts.argmax()])

@@ -1,13 +1,14 @@
 """The geometry of piecewise-linear curves."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
-from .._types import Bools, Floats
-from .linear import apply
-from .moments import weighted_sum
+from .._types import Bools, Floats, Ints
+from .genewise import apply, weighted_sum
 
 
 @dataclass(frozen=True)
@@ -47,12 +48,7 @@ def area_between_curves(x_a: ArrayLike, y_a: ArrayLike, x_b: ArrayLike, y_b: Arr
     shared = shared_knots(curves[0][0], curves[1][0])
     if len(shared) < 2:
         raise ValueError("The two curves have no range of x in common.")
-    heights, inside = [], []
-    for knots, values in curves:
-        weights, covered = interpolation(knots, ~np.isnan(values), shared)
-        heights.append(apply(weights, np.nan_to_num(values)))
-        inside.append(covered)
-    area = area_of(heights[1] - heights[0], segment_widths(shared, inside[0] & inside[1]))
+    area = area_under(shared, heights_at(shared, *curves[1]) - heights_at(shared, *curves[0]))
     if np.ndim(y_a) > 1 or np.ndim(y_b) > 1:
         return area
     return Area(area.total[0], area.signed[0], area.mean_gap[0])
@@ -86,11 +82,6 @@ def interpolation(knots: Floats, known: Bools, x: Floats) -> tuple[Floats, Bools
     return weights, inside
 
 
-def segment_widths(x: Floats, inside: Bools) -> Floats:
-    """Segments by genes: zero where a gene's curves do not both reach."""
-    return np.diff(x)[:, None] * (inside[:-1] & inside[1:])
-
-
 def knot_widths(widths: Floats) -> Floats:
     """The trapezoid rule's weight of each knot."""
     padded = np.pad(widths, ((1, 1), (0, 0)))
@@ -106,8 +97,38 @@ def absolute_area(gaps: Floats, widths: Floats) -> Floats:
     return weighted_sum(widths, heights)
 
 
-def area_of(gaps: Floats, widths: Floats) -> Area:
+def _area_of(gaps: Floats, widths: Floats) -> Area:
     width = widths.sum(axis=0)
     defined = np.where(width > 0, 1.0, np.nan)
     total = absolute_area(gaps, widths) * defined
     return Area(total, weighted_sum(knot_widths(widths), gaps) * defined, total / (width * defined))
+
+
+def hat_functions(x: Floats, knots: Floats) -> tuple[Any, Ints]:
+    """The weights of a linear spline's knots at `x`, as a sparse matrix, and the segments."""
+    segment = np.clip(np.searchsorted(knots, x, side="right") - 1, 0, len(knots) - 2)
+    along = (x - knots[segment]) / np.diff(knots)[segment]
+    weights, columns = np.c_[1 - along, along].ravel(), np.c_[segment, segment + 1].ravel()
+    starts = np.arange(0, 2 * len(x) + 1, 2)
+    return sparse.csr_array((weights, columns, starts), shape=(len(x), len(knots))), segment
+
+
+def heights_at(x: Floats, knots: Floats, heights: Floats) -> Floats:
+    """Curves at `x`, as points by genes. A curve passes over NaN, and is NaN beyond its ends."""
+    if np.array_equal(x, knots):
+        found = heights.copy()
+    else:
+        weights, inside = interpolation(knots, np.ones((len(knots), 1), dtype=bool), x)
+        found = np.where(inside, weights[0] @ heights, np.nan)
+    if (holed := np.isnan(heights.sum(axis=0))).any():
+        weights, inside = interpolation(knots, ~np.isnan(heights[:, holed]), x)
+        found[:, holed] = np.where(inside, apply(weights, np.nan_to_num(heights[:, holed])), np.nan)
+    return found
+
+
+def area_under(x: Floats, gaps: Floats) -> Area:
+    """Of gaps that are NaN where a gene's curves do not both reach."""
+    known = ~np.isnan(gaps)
+    if known.all():
+        return _area_of(gaps, np.diff(x)[:, None])
+    return _area_of(np.where(known, gaps, 0), np.diff(x)[:, None] * (known[:-1] & known[1:]))

@@ -1,5 +1,7 @@
 """The distribution of the area between two curves that differ only by noise."""
 
+from functools import partial
+
 import numpy as np
 from scipy import special
 
@@ -14,7 +16,7 @@ _GAUSS = (1 + np.array([-1, 1]) / np.sqrt(3)) / 2
 
 
 def exact_log_pvalues(
-    ratio: Floats, covariance: Floats, widths: Floats, df: float, seed: int
+    ratio: Floats, covariance: Floats, widths: Floats, df: Floats | float, seed: int
 ) -> Floats:
     """log p for areas over their genes' standard deviations, when all share `covariance`.
 
@@ -24,12 +26,15 @@ def exact_log_pvalues(
     areas, weights = _areas_of_directions(covariance, widths, np.random.default_rng(seed))
     rank, typical = len(covariance), weights @ areas
 
-    def log_p(relative: Floats) -> Floats:
+    def log_p(df: float, relative: Floats) -> Floats:
         tails = log_f_tail((relative * (typical / areas[:, None])) ** 2, rank, df)
-        peak = tails.max(axis=0)
-        return np.log(weights @ np.exp(tails - peak)) + peak
+        return special.logsumexp(tails, axis=0, b=weights[:, None])
 
-    return np.minimum(tabulated(log_p, ratio / (typical * np.sqrt(rank)), step=1 / 8), 0)
+    found, relative = np.empty(len(ratio)), ratio / (typical * np.sqrt(rank))
+    for own in np.unique(df):
+        genes = np.broadcast_to(df == own, ratio.shape)
+        found[genes] = tabulated(partial(log_p, own), relative[genes], step=1 / 8)
+    return np.minimum(found, 0)
 
 
 def _areas_of_directions(

@@ -1,151 +1,182 @@
-"""Each group's curve, read off a linear model whose coefficients are its heights at the knots."""
+"""Each group's curve, and the gaps between them, from a model whose means are their heights."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Any, Self
 
 import numpy as np
 
-from .._types import Bools, Floats
-from .area import interpolation, segment_widths, shared_knots
-from .linear import LinearFit, apply
+from .._types import Floats
+from .area import area_under, heights_at
+from .codes import members
+from .fitted import Fitted, Residuals, determined
+from .gap import Gap, Repeated
+from .genewise import shared_if_equal, sliced
+from .layout import Layout
+from .means import Difference, Means, difference
+from .model import Model
+from .observations import Abundances, Additive
+from .variances import Variances, own_excess, unevenness
 
 
 @dataclass(frozen=True)
-class Curve:
-    """Heights as knots by genes, with what each row of the design adds to them."""
+class _Found:
+    """With the knots of all curves, or of all gaps, by genes."""
 
-    knots: Floats
-    mean: Floats
-    """On the scale that is modelled."""
-    shown: Floats
-    """On the scale that is reported, which differs for counts of cells."""
-    influence: Floats
+    residuals: Residuals
+    height: Floats
+    se: Floats
     n: Floats
-    known: Bools
-
-    def at(self, x: Floats) -> Self:
-        """The curve at other points within its range. It passes over knots that a gene lacks."""
-        if self.known.all() and np.array_equal(x, self.knots):
-            return self
-        weights, inside = interpolation(self.knots, self.known, x)
-        mean = apply(weights, self.mean)
-        shown = mean if self.shown is self.mean else apply(weights, self.shown)
-        return type(self)(x, mean, shown, weights @ self.influence, apply(weights, self.n), inside)
-
-    def __sub__(self, other: Self) -> Self:
-        mean = self.mean - other.mean
-        same = self.shown is self.mean
-        return replace(
-            self,
-            mean=mean,
-            shown=mean if same else self.shown - other.shown,
-            influence=self.influence - other.influence,
-            known=self.known & other.known,
-        )
-
-    @property
-    def unscaled(self) -> Floats:
-        """The heights' variances over the residual variance."""
-        return np.einsum("gkr,gkr->kg", self.influence, self.influence)
-
-    def shown_in_log2(self) -> Self:
-        return replace(self, shown=np.log2(1 + np.maximum(self.mean, 0)))
-
-    @property
-    def stretch(self) -> Floats | float:
-        """The slope of the reported scale against the modelled one."""
-        return 1.0 if self.shown is self.mean else 2**-self.shown / np.log(2)
-
-    def change_from(self, x: float) -> Self:
-        """Changes are taken on the reported scale, so the model is linearised there."""
-        curve = self
-        if self.shown is not self.mean:
-            influence = self.influence * np.transpose(self.stretch)[..., None]
-            curve = replace(self, mean=self.shown, influence=influence)
-        return curve - curve.at(np.array([x]))
+    gaps: Difference
+    wald: Floats
+    coefficients: Floats | None
 
 
 @dataclass(frozen=True)
-class Layout:
-    """Where the curves are among the coefficients, and which to compare."""
+class Curves:
+    """On the scale of the values or, for abundances, in log2."""
 
-    knots: list[Floats]
-    """Of each group. Its coefficients follow those of the groups before it."""
-    support: Floats
-    """Knots of all groups by cells: the share of the cell's observations nearest to the knot."""
-    covariates: Floats
-    """Cells by the remaining coefficients: their mean values."""
-    pairs: list[tuple[int, int | Literal["rest"]]]
-    baseline: float | None
+    model: Model
+    layout: Layout
+    variances: Variances
+    mean: Floats
+    """The knots of all curves by genes, as are `se` and `n`."""
+    se: Floats
+    n: Floats
+    _found: _Found
 
-    @property
-    def all_knots(self) -> list[Floats]:
-        """Of every curve: the groups', then each group's rest if it is compared with that."""
-        rests = [
-            np.unique(np.concatenate(self.knots[:group] + self.knots[group + 1 :]))
-            for group, reference in self.pairs
-            if reference == "rest"
-        ]
-        return self.knots + rests
+    @classmethod
+    def of(cls, model: Model, layout: Layout) -> Self:
+        found = model.each(lambda fitted, genes: _examined(model, layout, fitted, genes))
+        observations, mean, se = model.observations, found.height, found.se
+        if layout.baseline is None and isinstance(observations, Additive):
+            mean += observations.offset
+        for knots, rows in zip(layout.all_knots, layout.curve_rows, strict=True):
+            if layout.baseline is not None:
+                mean[rows] -= heights_at(np.array([layout.baseline]), knots, mean[rows])
+                weights = np.eye(len(knots)) - (layout.anchor(knots) if len(knots) > 1 else 1)
+                se[rows] = np.sqrt(weights**2 @ np.nan_to_num(se[rows]) ** 2) + 0 * se[rows]
+        return cls(model, layout, model.variances(found.residuals), mean, se, found.n, found)
 
-    @property
-    def compared(self) -> list[tuple[int, int]]:
-        """The pairs, as positions among all curves."""
-        return [
-            (group, len(self.knots) + i if reference == "rest" else reference)
-            for i, (group, reference) in enumerate(self.pairs)
-        ]
+    def gaps(self) -> Iterator[Gap]:
+        model, layout, found, variances = self.model, self.layout, self._found, self.variances
+        n = model.observations.n.mean(axis=1, keepdims=True)
+        blank = Additive(np.zeros(n.shape), n, model.typical[:, None], np.zeros(1))
+        typical = Fitted.of(model.design, blank)
+        means = _all_means(layout, typical)[0]
+        typical_wald = _wald(*_sides(layout, means))
+        for comparison, (knots, rows) in enumerate(
+            zip(layout.gap_knots, layout.gap_rows, strict=True)
+        ):
+            maps = layout.gap_maps(comparison, means.n[: layout.n_means, 0])
+            maps = np.pad(maps, ((0, 0), (0, model.design.plan.size - layout.n_means)))
+            value, unscaled = found.gaps.value[rows], found.gaps.unscaled[rows]
+            uneven, repeated = np.ones((len(knots), 1)), None
+            variance: Any = variances.moderated
+            if model.subjects is not None:
+                repeated = Repeated(model, maps, found.coefficients)
+                variance, covariance = variance * unscaled / found.wald[rows], repeated.typical
+            else:
+                covariance = maps @ typical.factored.solve(maps.T)
+                if found.gaps.exposed is None and not model.assumed.equal_var:
+                    variance = 1  # cells have dispersions of their own, which are in `unscaled`
+                elif not model.assumed.equal_var:
+                    noise = np.asarray(found.gaps.exposed)[rows], found.residuals, variances
+                    uneven = unevenness(*noise)
+                    variance = variance * np.fmax(own_excess(*noise) / np.fmax(uneven, 1), 1)
+                variance = variance * unscaled / typical_wald[rows]
+            scale = np.sqrt(variance)
+            tested = ~np.isnan(value) & (scale > 0) & (scale < np.inf)
+            if not tested.all():
+                value = np.where(tested, value, 0)
+                scale = np.where(tested, scale, np.fmax.reduce(np.where(tested, scale, np.nan)))
+            yield Gap(
+                knots, self._shown(comparison), value, scale, shared_if_equal(tested), covariance,
+                layout.anchor(knots), uneven, variances, repeated,
+            )  # fmt: skip
 
-    def curves(self, fit: LinearFit, *, log2: bool) -> list[Curve]:
-        """Every curve, at the mean of the covariates. It lacks `fit.offset`, unless `log2`."""
-        n, count = self.support @ fit.cell_sizes, len(self.support)
-        maps = np.eye(count, count + self.covariates.shape[1])[None]
-        if self.covariates.size:
-            typical = fit.cell_sizes.T @ self.covariates / fit.cell_sizes.sum(axis=0)[:, None]
-            maps = maps + np.pad(np.nan_to_num(typical), ((0, 0), (count, 0)))[:, None]
-        mean, influence, known = fit.estimate(maps), fit.influence(maps), fit.estimable(maps)
-        mean = mean + fit.offset if log2 else mean
-        ends = np.cumsum([len(knots) for knots in self.knots])
-        curves = []
-        for knots, end in zip(self.knots, ends, strict=True):
-            own = slice(end - len(knots), end)
-            heights = mean[own]
-            curves.append(Curve(knots, heights, heights, influence[:, own], n[own], known[own]))
-        curves += self._rests(curves)
-        if log2:
-            curves = [curve.shown_in_log2() for curve in curves]
-        return curves if self.baseline is None else [c.change_from(self.baseline) for c in curves]
+    def _shown(self, comparison: int) -> Floats:
+        layout, x = self.layout, self.layout.gap_knots[comparison]
+        own, other = (
+            heights_at(x, layout.all_knots[curve], self.mean[layout.curve_rows[curve]])
+            for curve in layout.compared[comparison]
+        )
+        if not layout.is_flat:
+            return own - other
+        if layout.baseline is not None:
+            return own
+        return own - area_under(x, own).signed / area_under(x, own * 0 + 1).signed
 
-    def gaps(self, curves: list[Curve]) -> list[tuple[Curve, Floats]]:
-        """Each compared curve minus its reference, with the widths of the segments they share."""
-        gaps = []
-        for own, other in self.compared:
-            x = shared_knots(curves[own].knots, curves[other].knots)
-            gap = curves[own].at(x) - curves[other].at(x)
-            gaps.append((gap, segment_widths(x, gap.known)))
-        return gaps
 
-    def _rests(self, curves: list[Curve]) -> list[Curve]:
-        """At each knot, the mean of the other groups' observations there."""
-        if len(all_knots := self.all_knots) == len(curves):
-            return []
-        grid = np.unique(np.concatenate(self.knots))
+def _examined(model: Model, layout: Layout, fitted: Fitted, genes: slice) -> _Found:
+    means, known = _all_means(layout, fitted)
+    own, other = _sides(layout, means)
+    wald = _wald(own, other)
+    if layout.is_anchored:  # the likelihood is judged from where the curves would be if parallel
+        comparison = np.repeat(np.arange(len(layout.pairs)), [len(x) for x in layout.gap_knots])
+        weights, gap = np.nan_to_num(1 / wald, posinf=0), np.nan_to_num(own.height - other.height)
+        shift = (members(comparison) @ (weights * gap)) / (members(comparison) @ weights)
+        other = replace(other, height=other.height + shift[comparison])
+    gaps = difference(own, other, wald, fitted, equal_var=model.assumed.equal_var)
+    if not known.all():
+        holes = layout.sides[0] @ ~known + (0 if layout.is_flat else layout.sides[1] @ ~known)
+        gaps = replace(gaps, value=np.where(holes > 0, np.nan, gaps.value))
 
-        def weighted(curve: Curve) -> list[Floats]:
-            onto, n = (grid[:, None] == curve.knots).astype(float), curve.n * curve.known
-            return [onto @ n, onto @ (n * curve.mean), onto @ (n.T[..., None] * curve.influence)]
+    drawn = means
+    if model.subjects is not None and layout.baseline is None:  # offsets are part of a mean's error
+        plain = sliced(model.observations, genes)
+        fit = plain.at(model.design, fitted.fit.coefficients[: model.design.plan.size])
+        drawn = _all_means(layout, Fitted(model.design, plain, fit))[0]
+    elif model.subjects is not None:
+        drawn = replace(means, wald=means.variance)
+    if drawn.noise is None:
+        own_dispersion = np.fmax(drawn.excess / drawn.square, 0)  # type: ignore[operator]
+        drawn = replace(drawn, noise=drawn.counting + drawn.spread * own_dispersion)
+    se = np.sqrt(drawn.noise / drawn.variance * drawn.wald)  # type: ignore[operator]
+    unit = np.where(
+        known, 1 / np.log(2) if isinstance(model.observations, Abundances) else 1, np.nan
+    )
+    if isinstance(model.observations, Abundances):
+        gaps = replace(gaps, value=gaps.value / np.log(2), unscaled=gaps.unscaled / np.log(2) ** 2)
+    coefficients = None if model.subjects is None else fitted.fit.coefficients
+    return _Found(
+        fitted.residuals, means.height * unit, se * unit, means.n, gaps, wald, coefficients
+    )
 
-        totals = weighted(curves[0])
-        for curve in curves[1:]:
-            totals = [total + part for total, part in zip(totals, weighted(curve), strict=True)]
-        rests = []
-        for (group, _), knots in zip(self.pairs, all_knots[len(curves) :], strict=True):
-            own = np.searchsorted(grid, knots)
-            n, sums, influence = (
-                (total - part)[..., own, :]
-                for total, part in zip(totals, weighted(curves[group]), strict=True)
-            )
-            known = n > 1e-6
-            mean = sums / (divisor := np.where(known, n, np.inf))
-            rests.append(Curve(knots, mean, mean, influence / divisor.T[..., None], n, known))
-        return rests
+
+def _all_means(layout: Layout, fitted: Fitted) -> tuple[Means, Floats]:
+    """The heights of all curves at the mean of the covariates, and whether each is determined."""
+    count, design, factored = layout.n_means, fitted.design, fitted.factored
+    means, n = Means.of(fitted, count), fitted.observations.n
+    height, wald, unseen = means.height, factored.inverse[:count], fitted.unseen
+    change = None if unseen is None else unseen[:count]
+    typical = design.backward @ n / n.sum(axis=0)
+    typical[:count] = typical[design.n_fixed :] = 0
+    if typical.any():
+        solved = factored.solve(typical)
+        height = height + np.sum(typical * fitted.fit.coefficients, axis=0)
+        wald = wald + 2 * solved[:count] + np.sum(typical * solved, axis=0)
+        change = None if unseen is None else change + np.sum(typical * unseen, axis=0)
+    known = np.ones((count, 1), dtype=bool) if unseen is None else determined(change, unseen)
+    means = replace(means, height=height, wald=wald, n=means.n * known)
+    if len(layout.all_knots) == len(layout.knots):
+        return means, known
+    rests = means.pooled(layout.rests)
+    joined = means.mapped(lambda name, rows: _stacked(rows, getattr(rests, name)))
+    return joined, _stacked(known, rests.n > 1e-6)
+
+
+def _stacked(first: Floats, second: Floats) -> Floats:
+    width = max(first.shape[1], second.shape[1])
+    return np.concatenate([np.broadcast_to(own, (len(own), width)) for own in (first, second)])
+
+
+def _sides(layout: Layout, means: Means) -> tuple[Means, Means]:
+    own = means.mixed(layout.sides[0])
+    if layout.is_flat:
+        return own, means.pooled(lambda rows: rows.sum(axis=0, keepdims=True)).exact()
+    return own, means.mixed(layout.sides[1])
+
+
+def _wald(own: Any, other: Any) -> Floats:
+    return own.wald + other.wald

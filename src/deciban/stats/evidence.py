@@ -1,39 +1,36 @@
 """Bayes factors for a difference between groups. All logarithms are natural."""
 
-from functools import partial
+from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
 from .._threads import spans
 from .._types import Floats
-from ._table import tabulated
-from .estimates import Contrast, Moderated
-from .ftest import reported_effect
-from .oneway import OneWay
-from .tails import LN10
-from .variance_evidence import log_variance_factor
+from ._table import mostly_shared, tabulated
+from .estimate import Estimate
+from .tails import LN10, same_tail
+from .variance_evidence import Spread
 
 DECIBANS = 10 / LN10
 
 
-def empirical_evidence(
-    contrast: Contrast, moderated: Moderated, log_variance: Floats | None
-) -> dict[str, Floats]:
+def evidence(estimate: Estimate, log_variance: Floats | None = None) -> dict[str, Floats]:
     """The default Bayes factor. Without evidence on the variances, it is that on the means."""
-    f = contrast.ss / (contrast.rank * moderated.guarding(contrast))
-    log_k = log_mean = log_mean_factor(f, contrast.rank, moderated.df, contrast.size)
+    rank = int(np.max(estimate.rank))
+    f = estimate.statistic / estimate.inflation
+    if np.ndim(estimate.dims):
+        f = same_tail(f, estimate.dims, rank)
+    log_k = log_mean = log_mean_factor(f, rank, estimate.df, estimate.size)
     if log_variance is None:
         log_variance = np.full(f.shape, np.nan)
     else:
         # The normals differ in mean, in variance or in both: K = (Km + Kv + Km Kv) / 3.
         log_variance = np.where(np.isnan(f), np.nan, log_variance)
-        top = np.maximum(np.maximum(log_mean, log_variance), both := log_mean + log_variance)
-        terms = np.exp(log_mean - top) + np.exp(log_variance - top) + np.exp(both - top)
-        log_k = top + np.log(terms / 3)
-    found = _reported(log_k)
-    if contrast.effect is not None:
-        found["effect"] = reported_effect(contrast, moderated.tested)
+        log_k = special.logsumexp([log_mean, log_variance, log_mean + log_variance], 0) - np.log(3)
+    found = reported(log_k)
+    if estimate.value is not None:
+        found["effect"] = np.where(np.isnan(log_k), np.nan, estimate.value)
     return found | {
         "decibans_mean": DECIBANS * log_mean,
         "decibans_variance": DECIBANS * log_variance,
@@ -41,38 +38,15 @@ def empirical_evidence(
     }
 
 
-def variance_evidence(fit: OneWay, comparisons: slice, moderated: Moderated) -> Floats:
-    """log Kv. For several groups at once, the mean of each one's factor against the others."""
-    reference, groups = fit.comparisons.reference, fit.comparisons.groups[comparisons]
-    if reference != "together":
-        return log_variance_factor(*fit.spreads(groups, reference), moderated)
-    each = [
-        log_variance_factor(*fit.spreads(np.array([group]), reference), moderated)
-        for group in range(len(fit.moments.n))
-    ]
-    return special.logsumexp(each, axis=0) - np.log(len(each))
+def flat_evidence(*sides: Spread) -> Floats:
+    """log K with flat priors on each normal's mean and standard deviation."""
+    n = sum(side.n for side in sides)
+    mean = sum(side.n * side.mean for side in sides) / n
+    pooled = sum(side.m2 + side.n * (side.mean - mean) ** 2 for side in sides)
+    return sum(_log_marginal(side.n, side.m2) for side in sides) - _log_marginal(n, pooled)
 
 
-def flat_evidence(fit: OneWay, comparisons: slice) -> dict[str, Floats]:
-    """The Bayes factor with flat priors on each normal's mean and standard deviation."""
-    reference, groups = fit.comparisons.reference, fit.comparisons.groups[comparisons]
-    moments, contrast = fit.moments, fit.contrast(comparisons)
-    everything = moments.n_total, moments.within + moments.between
-    if reference == "together":
-        own, _ = fit.spreads(np.arange(len(moments.n)), 0)
-        log_k = _log_marginal(own.n, own.m2).sum(axis=0, keepdims=True) - _log_marginal(*everything)
-        return _reported(log_k)
-    own, other = fit.spreads(groups, reference)
-    other_ss = other.m2
-    if reference == "rest" and len(moments.n) > 2:  # one normal, so its groups' means add spread
-        among = moments.between - contrast.ss
-        other_ss = other_ss + among * (among > 1e-13 * moments.between + moments.rounding)
-    pooled = _log_marginal(own.n + other.n, own.m2 + other_ss + contrast.ss)
-    log_k = _log_marginal(own.n, own.m2) + _log_marginal(other.n, other_ss) - pooled
-    return _reported(log_k) | {"effect": reported_effect(contrast, moments.varies)}
-
-
-def _log_marginal(n: Floats, ss: Floats) -> Floats:
+def _log_marginal(n: Any, ss: Any) -> Floats:
     """The likelihood of n values, integrated over flat priors. NaN where that diverges."""
     n, ss = np.where(n > 2, n, np.nan), np.where(ss > 0, ss, np.nan)
     constant = (
@@ -81,33 +55,31 @@ def _log_marginal(n: Floats, ss: Floats) -> Floats:
     return constant + (n - 2) / 2 * np.log(2 / ss)
 
 
-def _reported(log_k: Floats) -> dict[str, Floats]:
+def reported(log_k: Floats) -> dict[str, Floats]:
     return {"decibans": DECIBANS * log_k, "log10": log_k / LN10}
 
 
 def log_mean_factor(f: Floats, rank: int, df: Floats, size: Floats) -> Floats:
     """log Km, the Zellner-Siow factor of F statistics, as comparisons by genes."""
-    log_k = np.full(f.shape, np.nan)
-    for out, row, own in zip(log_k, f, np.broadcast_to(size, (len(f), size.shape[1])), strict=True):
-        if not (known := ~np.isnan(row)).any():
-            continue
-        if df.size == own.size == 1:
-            integral = partial(_zellner_siow, rank=rank, df=df, size=own)
-            out[:] = tabulated(integral, row, step=rank**-0.5 / 8)
-            continue
-        genes = np.flatnonzero(known)
-        df_of, size_of = np.broadcast_to(df, row.shape), np.broadcast_to(own, row.shape)
-        for run in spans(len(genes), 512):
-            some = genes[run]
-            out[some] = _zellner_siow(row[some], rank, df_of[some], size_of[some])
-    return log_k
+
+    def from_table(f: Floats, df: float, size: float) -> Floats:
+        return tabulated(lambda f: _zellner_siow(f, rank, df, size), f, step=rank**-0.5 / 8)
+
+    def one_by_one(f: Floats, df: Floats, size: Floats) -> Floats:
+        runs = spans(len(f), 512)
+        return np.concatenate([_zellner_siow(f[run], rank, df[run], size[run]) for run in runs])
+
+    rows = zip(
+        f, *(np.broadcast_to(own, (len(f), own.shape[-1])) for own in (df, size)), strict=True
+    )
+    return np.array([mostly_shared(from_table, one_by_one, *row) for row in rows])
 
 
-def _zellner_siow(f: Floats, rank: int, df: Floats, size: Floats) -> Floats:
+def _zellner_siow(f: Floats, rank: int, df: Any, size: Any) -> Floats:
     """The integral over g, by the trapezoid rule in log g, which converges geometrically."""
     step = min(0.35, 0.8 / np.sqrt(rank + 1))
     # The integrand peaks by size * g = F, and then falls as g ** (-(rank + 1) / 2).
-    top = np.log(max(f.max() / size.min(), 1)) + 48 / (rank + 1) + 3
+    top = np.log(max(f.max() / np.min(size), 1)) + 48 / (rank + 1) + 3
     log_g = np.arange(np.floor((-5.5 - np.log(rank)) / step), top / step)[:, None] * step
     spread, odds = 1 + size * np.exp(log_g), rank * f / df
     terms = np.log1p(odds / spread) * (-(df + rank) / 2)
@@ -126,13 +98,11 @@ def posterior_probability(log_k: Floats) -> Floats:
     """
     k = np.exp(np.clip(log_k, -300, 300))
     excess = k[~np.isnan(k)] - 1
-    low, high, share = 0.0, 0.5, 0.5
-    for _ in range(100):  # Newton's method on a concave likelihood, kept inside a bracket
-        ratios = excess / (1 + share * excess)
-        slope, bend = ratios.sum() + 1 / share, np.einsum("g,g", ratios, ratios) + share**-2
-        low, high = (share, high) if slope > 0 else (low, share)
-        guess = share + slope / bend
-        if low == high or abs(guess - share) < 1e-11 * share:
-            break
-        share = guess if low < guess < high else (low + high / 8 if low == 0 else (low + high) / 2)
+
+    def slope(log_share: float) -> float:
+        scaled = np.exp(log_share) * excess
+        return np.sum(scaled / (1 + scaled)) + 1
+
+    ends = np.log([0.5 / (len(excess) + 2), 0.5])
+    share = 0.5 if slope(ends[1]) >= 0 else np.exp(optimize.brentq(slope, *ends, xtol=1e-11))
     return share * k / (share * k + (1 - share))

@@ -2,24 +2,22 @@
 
 import numpy as np
 
-from .._types import Bools, Floats
-from .estimates import Contrast, Moderated, Sides
+from .._types import Floats
+from .estimate import Estimate
 from .tails import log_f_pvalues, significance, t_quantile
 
 
-def f_test(contrast: Contrast, moderated: Moderated, min_effect: float = 0) -> dict[str, Floats]:
-    """Each comparison's statistics, as comparisons by genes."""
-    rank, df, variance = contrast.rank, moderated.df, moderated.guarding(contrast)
-    statistic = contrast.ss / (rank * moderated.variance)
-    guarded = statistic if contrast.guard is None else contrast.ss / (rank * variance)
-    log_p = log_f_pvalues(guarded, rank, df)
-    if contrast.effect is None:
-        return {"statistic": statistic, **significance(log_p)}
+def ftest(
+    estimate: Estimate, min_effect: float = 0, weights: Floats | None = None
+) -> dict[str, Floats]:
+    """Each comparison's statistics, as comparisons by genes. `weights` are those of `padj`."""
+    statistic, df = estimate.statistic, estimate.df
+    log_p = log_f_pvalues(statistic / estimate.inflation, estimate.dims, df)
+    if estimate.value is None:
+        return {"statistic": statistic, **significance(log_p, weights)}
 
-    effect, sides = reported_effect(contrast, moderated.tested), contrast.sides
-    error = (
-        np.sqrt(variance * contrast.unscaled) if sides is None else _ratio_error(contrast, sides)
-    )
+    error = np.sqrt(estimate.unscaled * estimate.inflation * estimate.variances.moderated)
+    effect = np.where(np.isnan(log_p), np.nan, estimate.value)
     if min_effect:
         # McCarthy and Smyth (2009): the worst case is a true effect right at the threshold.
         near, far = (np.abs(effect) - min_effect) / error, (np.abs(effect) + min_effect) / error
@@ -30,31 +28,8 @@ def f_test(contrast: Contrast, moderated: Moderated, min_effect: float = 0) -> d
     margin = t_quantile(0.05, df) * error
     return {
         "statistic": statistic,
-        **significance(log_p),
+        **significance(log_p, weights),
         "effect": effect,
         "effect_low": effect - margin,
         "effect_high": effect + margin,
     }
-
-
-def reported_effect(contrast: Contrast, tested: Bools) -> Floats:
-    """The difference, or for counts of cells the log2 ratio. NaN for genes that have no test."""
-    effect = np.asarray(contrast.effect)
-    if contrast.sides is not None:
-        upper, lower, _ = _padded(contrast, contrast.sides)
-        effect = contrast.sides.span * np.log2(upper / lower)
-    return effect if tested.all() else np.where(tested, effect, np.nan)
-
-
-def _padded(contrast: Contrast, sides: Sides) -> tuple[Floats, Floats, Floats]:
-    """The two means with about half a count added to each group, which keeps their ratio finite."""
-    extra = np.asarray(contrast.unscaled) / (4 * sides.span**2)
-    return np.maximum(sides.means[0], 0) + extra, np.maximum(sides.means[1], 0) + extra, extra
-
-
-def _ratio_error(contrast: Contrast, sides: Sides) -> Floats:
-    """The log2 ratio's standard error, by the delta method. The added half count is Poisson."""
-    upper, lower, extra = _padded(contrast, sides)
-    relative = (sides.variances[0] + 2 * extra**2) / upper**2
-    relative += (np.maximum(sides.variances[1], 0) + 2 * extra**2) / lower**2
-    return sides.span * np.sqrt(relative) / np.log(2)

@@ -7,13 +7,24 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._types import Floats
-from .comparison import Statistics, bayes_statistics, rvm_statistics
-from .estimates import Comparisons, Moderated
-from .evidence import flat_evidence
-from .moments import Moments
-from .oneway import OneWay
+from .._types import Bools, Floats
+from .codes import members
+from .comparison import (
+    Statistics,
+    bayes_statistics,
+    f_statistics,
+    flat_statistics,
+    spread_of,
+    variance_statistics,
+)
+from .design import Design
+from .estimate import estimate
+from .genewise import sliced
+from .hypotheses import Hypothesis, among
+from .model import Model
+from .observations import Additive
 from .prior import VariancePrior
+from .variances import Assumptions
 
 
 @dataclass(frozen=True)
@@ -47,7 +58,9 @@ class BayesFactors:
 
 
 @np.errstate(all="ignore")
-def rvm_test(*groups: ArrayLike, prior: tuple[float, float] | None = None) -> RvmTest:
+def rvm_test(
+    *groups: ArrayLike, prior: tuple[float, float] | None = None, equal_var: bool | None = None
+) -> RvmTest:
     """The random variance model's F-test of equal means.
 
     Parameters
@@ -56,6 +69,8 @@ def rvm_test(*groups: ArrayLike, prior: tuple[float, float] | None = None) -> Rv
         Two or more vectors, or arrays of observations by genes. NaN is missing.
     prior
         `(a, b)`. None fits them, if there are 50 or more genes.
+    equal_var
+        True is the textbook test. None allows for unequal noise, unless `prior` is given.
 
     Examples
     --------
@@ -63,15 +78,19 @@ def rvm_test(*groups: ArrayLike, prior: tuple[float, float] | None = None) -> Rv
     >>> round(float(test.pvalue), 4)
     0.002
     """
-    fit = _fitted(groups)
     given = None if prior is None else VariancePrior.checked(prior)
-    moderated = Moderated.of(fit.ss, fit.df, fit.moments, prior=given)
-    return RvmTest(moderated.prior, **_shaped(rvm_statistics(fit, 1, moderated, 0), groups))
+    assumed = Assumptions(given, equal_var=given is not None if equal_var is None else equal_var)
+    model, hypothesis, varies = _modelled(groups, assumed)
+    found = estimate(model, hypothesis)
+    statistics = f_statistics(found) | variance_statistics(found.variances, found.df)
+    return RvmTest(found.variances.prior, **_shaped(statistics, varies, groups))
 
 
 @np.errstate(all="ignore")
 def bayes_factors(
-    *groups: ArrayLike, prior: Literal["empirical", "flat"] = "empirical"
+    *groups: ArrayLike,
+    prior: Literal["empirical", "flat"] = "empirical",
+    equal_var: bool | None = None,
 ) -> BayesFactors:
     """The evidence that groups come from different normal distributions, and not from one.
 
@@ -81,6 +100,8 @@ def bayes_factors(
         Two or more vectors, or arrays of observations by genes. NaN is missing.
     prior
         "empirical" is fitted to the genes, if there are 50 or more. "flat" depends on the units.
+    equal_var
+        True takes the textbook F for the evidence on the means. None allows for unequal noise.
 
     Examples
     --------
@@ -90,14 +111,15 @@ def bayes_factors(
     """
     if prior not in ("empirical", "flat"):
         raise ValueError(f"prior={prior!r} is unknown. Use 'empirical' or 'flat'.")
-    fit = _fitted(groups)
+    model, hypothesis, varies = _modelled(groups, Assumptions(equal_var=bool(equal_var)))
     if prior == "flat":
-        return BayesFactors(**_shaped(flat_evidence(fit, slice(None)), groups))
-    moderated = Moderated.of(fit.ss, fit.df, fit.moments)
-    return BayesFactors(**_shaped(bayes_statistics(fit, 1, moderated, variances=True), groups))
+        statistics = flat_statistics(spread_of(model), hypothesis)
+    else:
+        statistics = bayes_statistics(estimate(model, hypothesis), hypothesis, spread_of(model))
+    return BayesFactors(**_shaped(statistics, varies, groups))
 
 
-def _fitted(groups: Sequence[ArrayLike]) -> OneWay:
+def _modelled(groups: Sequence[ArrayLike], assumed: Assumptions) -> tuple[Model, Hypothesis, Bools]:
     arrays = [np.asarray(group, dtype=float) for group in groups]
     shapes = [array.shape for array in arrays]
     alike = len({shape[1:] for shape in shapes}) == 1 and all(len(s) in (1, 2) for s in shapes)
@@ -108,9 +130,19 @@ def _fitted(groups: Sequence[ArrayLike]) -> OneWay:
         )
     if any(np.isinf(array).any() for array in arrays):
         raise ValueError("Some values are infinite, as the log of zero is. Use log1p, or NaN.")
-    moments = Moments.of([array.reshape(len(array), -1) for array in arrays])
-    return OneWay(moments, Comparisons.of_all(len(arrays)))
+    observations = Additive.of(np.concatenate([own.reshape(len(own), -1) for own in arrays]))
+    group, varies = np.repeat(np.arange(len(arrays)), [len(a) for a in arrays]), observations.varies
+    design = Design(members(group).T.tocsr(), group)
+    model = Model.of(
+        design, sliced(observations, varies) if varies.any() else observations, assumed, 0
+    )
+    return model, among(len(arrays), len(arrays)), varies
 
 
-def _shaped(statistics: Statistics, groups: Sequence[ArrayLike]) -> Statistics:
-    return {name: values.reshape(np.shape(groups[0])[1:]) for name, values in statistics.items()}
+def _shaped(statistics: Statistics, varies: Bools, groups: Sequence[ArrayLike]) -> Statistics:
+    """In the shape of the input's genes. Those that are constant get NaN."""
+    shaped = {}
+    for name, values in statistics.items():
+        shaped[name] = np.full(np.shape(groups[0])[1:], np.nan)
+        shaped[name].reshape(-1)[varies] = values.ravel()[: np.count_nonzero(varies)]
+    return shaped

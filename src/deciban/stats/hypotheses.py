@@ -1,174 +1,197 @@
-"""Linear hypotheses in a general design."""
+"""What is tested: differences between groups, or any linear constraints."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
+from scipy import linalg, sparse
 
-from .._threads import spans
-from .._types import Bools, Floats, Ints
-from .design import Design, members
-from .estimates import Comparisons, Contrast, Sides, without_rounding
-from .linear import LinearFit, apply
-from .slabs import SLAB, Observed, for_each_gene
+from .._types import Floats, Ints
+from .design import Design
+from .elimination import Factored
+from .fitted import Fitted, determined
+from .genewise import weighted_sum
+from .means import Means, difference
+from .observations import Abundances
 
 
 @dataclass(frozen=True)
-class Constraints:
-    """The hypothesis that `matrix @ coefficients` equals `values`. The rows are independent."""
+class Contrast:
+    """Hypotheses by genes, before the variance is known."""
 
-    matrix: Floats
+    ss: Floats | None
+    """The sum of squares that each explains. None if that is `value ** 2 / unscaled`."""
+    value: Floats | None
+    unscaled: Floats | None
+    exposed: Floats | None
+    """The residual variance of the rows that each rests on."""
+
+
+@dataclass(frozen=True)
+class Differences:
+    """Between groups, whose means are the first coefficients and whose rows are the cells."""
+
+    n_means: int
+    own: Ints
+    other: Ints | None
+    """None compares each with all the others."""
+    rank = 1
+
+    def __len__(self) -> int:
+        return len(self.own)
+
+    @property
+    def cost(self) -> int:
+        """How many right-hand sides `examine` solves for."""
+        return 1 if self.other is None else len(np.unique(self.other))
+
+    def ignores_level(self, design: Design) -> bool:
+        return True
+
+    def maps(self, n_columns: int, sizes: Floats) -> Floats:
+        """The differences as rows of weights on the coefficients, for groups of these sizes."""
+        maps = np.zeros((len(self), n_columns))
+        if self.other is None:
+            maps[:, : self.n_means] = -sizes / (sizes.sum() - sizes[self.own, None])
+        else:
+            maps[np.arange(len(self)), self.other] = -1
+        maps[np.arange(len(self)), self.own] = 1
+        return maps
+
+    def examine(self, fitted: Fitted, *, equal_var: bool) -> Contrast:
+        means = Means.of(fitted, self.n_means)
+        own = means.take(self.own)
+        other = means.pooled(self._others) if self.other is None else means.take(self._references)
+        wald = own.variance + other.variance
+        if fitted.design.plan.size > self.n_means:
+            wald = self._adjusted_variance(fitted, means.mass)
+        found = difference(own, other, wald, fitted, equal_var=equal_var)
+        if (unseen := fitted.unseen) is None:
+            return Contrast(None, found.value, found.unscaled, found.exposed)
+        moved = unseen[: self.n_means]
+        if self.other is None:
+            change = moved[self.own] - self._others(means.mass * moved) / self._others(means.mass)
+        else:
+            change = moved[self.own] - moved[self.other]
+        known = determined(change, unseen) & (own.n > 0) & (other.n > 0)
+        return Contrast(None, np.where(known, found.value, np.nan), found.unscaled, found.exposed)
+
+    @cached_property
+    def _references(self) -> Ints:
+        """`other`, once if it is the same for all."""
+        return np.asarray(self.other)[: 1 if self.cost == 1 else None]
+
+    def _others(self, rows: Floats) -> Floats:
+        return rows.sum(axis=0) - rows[self.own]
+
+    def _adjusted_variance(self, fitted: Fitted, mass: Floats) -> Floats:
+        factored, size = fitted.factored, fitted.design.plan.size
+        own = factored.inverse[self.own]
+        if self.other is not None:
+            references, column = np.unique(self.other, return_inverse=True)
+            solved = factored.solve((np.arange(size)[:, None] == references)[..., None])
+            return own + factored.inverse[self.other] - 2 * solved[self.own, column]
+        # The rest is everyone less the group, so that one solution serves all groups.
+        solved = factored.solve(np.pad(mass, ((0, size - len(mass)), (0, 0))))[: len(mass)]
+        total = mass.sum(axis=0)
+        variance = total**2 * own - 2 * total * solved[self.own] + np.sum(mass * solved, axis=0)
+        return variance / self._others(mass) ** 2
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """That `matrix @ coefficients` equals `values`. The rows are independent."""
+
+    matrix: Any
     values: Floats | float = 0.0
-    name: str = ""
+    free: Any = None
+    """Sparse: takes the coefficients that are left to those of the design. None derives it."""
+    cost = 1
+    _smaller: dict[int, Design] = field(default_factory=dict, init=False, compare=False)
 
-    def maps(self, fit: LinearFit) -> Floats:
-        return self.matrix[None]
+    @classmethod
+    def all_equal(cls, n_means: int, n_columns: int) -> Self:
+        first = sparse.csr_array(np.ones((n_means - 1, 1))) @ sparse.eye_array(1, n_columns)
+        matrix = sparse.eye_array(n_means - 1, n_columns, k=1) - first
+        return cls(matrix, free=one_mean(n_means, n_columns))
 
-    @property
-    def joint(self) -> Floats:
-        return self.matrix
-
-    @property
-    def rank(self) -> int:
-        return len(self.matrix)
-
-
-@dataclass(frozen=True)
-class GroupDifferences:
-    """Comparisons of groups, adjusted for the rest of the design."""
-
-    comparisons: Comparisons
-    group_maps: Floats
-    """Groups by coefficients: each group's mean, but for a part that all share."""
-    group_of: Ints
-    """The group of each observation."""
-    values = 0.0
-
-    def maps(self, fit: LinearFit) -> Floats:
-        reference, own = self.comparisons.reference, self.group_maps[self.comparisons.groups]
-        if reference == "together":
-            return self.joint[None]
-        if reference != "rest":
-            return (own - self.group_maps[reference])[None]
-        sizes = (members(self.group_of[fit.design.first]) @ fit.n).T
-        own_sizes = sizes[:, self.comparisons.groups, None]
-        others = (sizes @ self.group_maps)[:, None] - own_sizes * own
-        return own - others / (sizes.sum(axis=1)[:, None, None] - own_sizes)
-
-    @property
-    def joint(self) -> Floats:
-        """Independent constraints that hold when no compared groups differ."""
-        reference = self.comparisons.reference
-        if isinstance(reference, str):
-            return self.group_maps[1:] - self.group_maps[0]
-        return self.group_maps[self.comparisons.groups] - self.group_maps[reference]
+    def __len__(self) -> int:
+        return 1
 
     @property
     def rank(self) -> int:
-        return self.comparisons.rank
+        return self.matrix.shape[0]
 
+    def maps(self, n_columns: int, sizes: Floats | None = None) -> Floats:
+        return np.pad(
+            sparse.csr_array(self.matrix).toarray(), ((0, 0), (0, n_columns - self.matrix.shape[1]))
+        )
 
-Hypothesis = Constraints | GroupDifferences
+    def ignores_level(self, design: Design) -> bool:
+        """Whether adding a constant to the values changes nothing."""
+        return self.smaller(design).spans_constant
 
+    @cached_property
+    def kept(self) -> Any:
+        if self.free is not None:
+            return self.free
+        # Solving for a few coefficients, in terms of the others, keeps the design sparse.
+        order = linalg.qr(self.matrix, pivoting=True, mode="r")[-1]
+        solved, left = np.split(order, [len(self.matrix)])
+        kept = np.eye(len(order))[:, left]
+        kept[solved] = -np.linalg.solve(self.matrix[:, solved], self.matrix[:, left])
+        return sparse.csr_array(kept * (np.abs(kept) > 1e-13))
 
-class GeneralFit:
-    """A general linear model and a hypothesis, fitted to every gene."""
+    def smaller(self, design: Design) -> Design:
+        if design.n_offsets not in self._smaller:
+            self._smaller[design.n_offsets] = design.restricted(self.kept)
+        return self._smaller[design.n_offsets]
 
-    def __init__(
-        self, design: Design, hypothesis: Hypothesis, observed: Observed, *, ratios: bool = False
-    ) -> None:
-        self._hypothesis, self._moments, self._ratios = hypothesis, observed.moments, ratios
-        self._found = for_each_gene(design, observed, self._examine)
-        self.ss = without_rounding(self._found["residual_ss"], observed.moments)
-        df = self._found["df"]
-        self.df = df[:1] if (df == df[0]).all() else df
-
-    def contrast(self, comparisons: slice) -> Contrast:
-        found = {
-            name: values[comparisons] for name, values in self._found.items() if values.ndim == 2
-        }
-        rank, unscaled, sides = self._hypothesis.rank, found.get("unscaled"), None
-        if isinstance(self._hypothesis, GroupDifferences) and unscaled is not None:
-            size = 1 / unscaled
+    def examine(self, fitted: Fitted, *, equal_var: bool) -> Contrast:
+        design, observations, fit = fitted.design, fitted.observations, fitted.fit
+        (rank, size), smaller = self.matrix.shape, self.smaller(design)
+        ratios = isinstance(observations, Abundances)
+        values = np.reshape(self.values, (-1, 1)) * (np.log(2) if ratios else 1)
+        if values.any():
+            known = design.matrix[:, :size] @ np.linalg.pinv(self.matrix) @ values
+            null = observations.fit_beside(known, smaller)
         else:
-            size = self._moments.n_total[None] / (2 * (rank + 1))
-        if "span" in found:
-            means = found["upper"], found["upper"] - found["effect"] / found["span"]
-            sides = Sides(means, (found["upper_variance"], found["lower_variance"]), found["span"])
-        guard, effect = found.get("guard"), found.get("effect")
-        return Contrast(rank, found["ss"], size, guard, effect, unscaled, sides)
+            null = observations.fit(smaller, fit)
+        ss = observations.gain(fit, null)
 
-    def _examine(self, fit: LinearFit, genes: Ints) -> dict[str, Floats]:
-        maps = self._hypothesis.maps(fit)
-        estimate = fit.estimate(maps) - np.reshape(self._hypothesis.values, (-1, 1))
-        if (constant := fit.design.constant) is not None:
-            share = maps @ constant  # zero, but for rounding, if the maps are differences
-            share *= np.abs(share) > 1e-7 * np.abs(maps / fit.design.basis.norms).max(axis=-1)
-            estimate += share.T * fit.offset
-        estimate = np.where(fit.estimable(maps), estimate, np.nan)
-        guarded = self._moments.mostly_zero[genes]
-        if self._hypothesis.rank > 1:
-            found = _several_df(fit, estimate, fit.influence(maps), guarded)
-        else:
-            found = _one_df(fit, estimate, fit.influence(maps), bool(guarded.any()), self._ratios)
-        return {"residual_ss": fit.ss, "df": fit.df, **found}
+        factored = Factored.of(smaller.plan, fit.weights)
+        ss = np.where(fitted.factored.rank - factored.rank == rank, ss, np.nan)
+        exposed = None
+        if not design.n_offsets:
+            shares = design.in_cell @ (fitted.leverage - factored.leverage(fit.weights)) / rank
+            exposed = weighted_sum(shares, fitted.cell_variances)[None]
+        if fitted.of_cells:  # as for two groups of cells, the noise is at least the null's
+            about_null = observations.squares(null).sum(axis=0) / observations.n.sum(axis=0)
+            noise = np.fmax(fitted.cell_variances, np.fmax(about_null, observations.floor))
+            ss, exposed = ss if equal_var else ss / weighted_sum(shares, noise), None
+        if rank > 1:
+            return Contrast(ss[None], None, None, exposed)
 
-
-def _one_df(
-    fit: LinearFit, effect: Floats, influence: Floats, guard: bool, ratios: bool
-) -> dict[str, Floats]:
-    shares = fit.by_cell(influence**2)
-    unscaled = shares.sum(axis=-1).T
-    found = {"effect": effect, "unscaled": unscaled, "ss": effect**2 / unscaled}
-    if guard:
-        sandwich = apply(shares, fit.cell_variances)
-        found["guard"] = sandwich / unscaled
-    if ratios:
-        # The effect is a weighted mean of some strata minus one of the others.
-        design = fit.design
-        root_sizes = np.sqrt(design.sizes)[:, None]
-        root_weights = 1 if fit.root_weights is None else fit.root_weights
-        of_means = influence[..., : len(root_sizes)]
-        span = apply(np.abs(of_means), root_sizes * root_weights) / 2
-        middle = apply(np.abs(of_means), fit.values[: len(root_sizes)]) / (2 * span) + fit.offset
-        upper = apply(fit.by_cell(np.maximum(influence, 0) ** 2), fit.cell_variances)
-        found |= {
-            "span": span,
-            "upper": middle + effect / (2 * span),
-            "upper_variance": upper / span**2,
-            "lower_variance": (sandwich - upper) / span**2,
-        }
-    return found
+        (row,) = self.maps(design.plan.size)
+        value = np.where(np.isnan(ss), np.nan, row @ fit.coefficients - values[0])
+        unscaled = row @ fitted.factored.solve(row[:, None])
+        if ratios:  # the error that agrees with the likelihood ratio
+            unscaled = np.where(ss > 1e-6, value**2 / ss, unscaled)
+        return Contrast(None, value[None], unscaled[None], exposed)
 
 
-def _several_df(
-    fit: LinearFit, estimate: Floats, influence: Floats, guarded: Bools
-) -> dict[str, Floats]:
-    estimable, estimate = ~np.isnan(estimate.sum(axis=0)), np.nan_to_num(estimate)
-    if len(influence) == 1:  # in orthonormal form, which nearly collinear constraints need
-        q, r = np.linalg.qr(influence[0].T)
-        influence, estimate = q.T[None], np.linalg.pinv(r.T, rtol=0) @ estimate
-        ss = np.einsum("rg,rg->g", estimate, estimate)
-    else:
-        ss = _quadratic_form(influence @ influence.mT, estimate, estimable)
-    found = {"ss": np.where(estimable, ss, np.nan)[None]}
-    if guarded.any():
-        # No cell is believed to vary less than the pooled variance says.
-        pooled, guard = fit.ss / np.maximum(fit.df, 1), np.zeros(len(ss))
-        inflation = np.where(pooled > 0, np.fmax(fit.cell_variances / pooled, 1), 1)
-        inflation = np.minimum(inflation, 1e8)  # which keeps the covariance invertible
-        genes = np.flatnonzero(guarded)
-        for run in spans(len(genes), SLAB / influence[0].size):
-            some = genes[run]
-            own = influence if len(influence) == 1 else influence[some]
-            by_row = (fit.design.rows_in_cell.T @ inflation[:, some]).T
-            inflated = (own * by_row[:, None]) @ own.mT
-            guard[some] = ss[some] / _quadratic_form(inflated, estimate[:, some], estimable[some])
-        found["guard"] = (guard * pooled)[None]
-    return found
+def one_mean(n_means: int, n_columns: int) -> Any:
+    """Takes a common mean and the covariates to `n_means` means and the covariates."""
+    column = np.maximum(np.arange(n_columns) - n_means + 1, 0)
+    return sparse.csr_array((np.ones(n_columns), column, np.arange(n_columns + 1)))
 
 
-def _quadratic_form(covariance: Floats, estimate: Floats, estimable: Bools) -> Floats:
-    covariance[~estimable] = np.eye(len(estimate))
-    return np.einsum(
-        "rg,gr->g", estimate, np.linalg.solve(covariance, estimate.T[..., None])[..., 0]
-    )
+Hypothesis = Differences | Constraint
+
+
+def among(n_means: int, n_columns: int) -> Hypothesis:
+    """That all groups are alike. Two groups are second minus first."""
+    if n_means == 2:
+        return Differences(2, np.array([1]), np.array([0]))
+    return Constraint.all_equal(n_means, n_columns)

@@ -1,7 +1,7 @@
 """The random variance model's prior (Wright and Simon 2003), and variances moderated by it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from .._types import Bools, Floats
-from .moments import of_genes
+from .genewise import of_genes
 
 MIN_GENES = 50
 MAX_SHAPE = 1e6  # stands for a = infinity, and keeps `b` and every statistic finite
@@ -110,27 +110,8 @@ def fit_prior(
     return VariancePrior(float(a), float(1 / (a * typical)), prior_df, variance)
 
 
-def prior_of_genes(
-    variances: Floats, df: Floats, trend: Floats | None, weak: Bools, *, robust: bool = False
-) -> VariancePrior:
-    """`fit_prior`, where `weak` genes follow the trend but do not say how tightly others do.
-
-    The variance of a few counts is all but fixed by their mean. Left in, the many such genes of an
-    unfiltered matrix would make the prior far too sure of the strong genes' variances.
-    """
-    if trend is None or not weak.any() or weak.all():
-        return fit_prior(variances, df, trend=trend, robust=robust)
-    prior = fit_prior(np.where(weak, np.nan, variances), df, trend=trend, robust=robust)
-    overall = fit_prior(variances, df, trend=trend, robust=robust and not prior.a)
-    if not prior.a:
-        return overall
-    return replace(prior, variance=np.where(weak, overall.variance, prior.variance))
-
-
 def spline_basis(x: Floats, used: Bools) -> Floats:
-    """Natural cubic splines that add up to 1, with knots that suit the used genes; by genes."""
-    from scipy.interpolate import CubicSpline
-
+    """Natural cubic splines, with knots that suit the used genes; by genes."""
     ordered = np.sort(x[used])
     # The ends stay a few genes in, so that no extreme gene sets its own prior.
     count, margin = int(np.clip(len(ordered) // 150, 2, 8)), max(len(ordered) // 1000, 3)
@@ -142,18 +123,29 @@ def spline_basis(x: Floats, used: Bools) -> Floats:
     measure = np.linspace(0, 1, 200) + (by_rank - low) / (high - low)
     knots = np.interp(np.linspace(0, 2, count), measure, by_rank)
     knots = knots[np.diff(knots, prepend=-np.inf) > 1e-3 * (high - low)]
-    spline = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
-    return np.ascontiguousarray(spline(np.clip(np.nan_to_num(x, nan=low), low, high)).T)
+    along, knots = (np.clip(np.nan_to_num(x, nan=low), low, high) - low) / (high - low), knots - low
+    knots /= high - low
+    cubes = np.maximum(along - knots[:, None], 0)
+    cubes *= cubes * cubes
+    bends = (cubes[:-1] - cubes[-1]) / (knots[-1] - knots[:-1, None])
+    basis = np.vstack([np.ones(len(x)), along, bends[:-1] - bends[-1]])
+    # Orthonormal over the used genes, which keeps Newton's equations well conditioned.
+    values, vectors = np.linalg.eigh((basis * used) @ basis.T / len(ordered))
+    kept = values > 1e-12 * values[-1]
+    return (vectors[:, kept] / np.sqrt(values[kept])).T @ basis
 
 
 def smoothed(values: Floats, x: Floats | None) -> Floats:
-    """The least-squares spline of `values` on `x`, or without `x` their mean. NaN is skipped."""
-    used = ~np.isnan(values)
+    """The least-squares spline on `x` of each row, or without `x` its mean. NaN is skipped."""
+    known = np.isfinite(values)
+    total = np.sum(values, axis=-1, where=known, keepdims=True)
+    mean = total / np.maximum(known.sum(axis=-1, keepdims=True), 1)
+    used = known.reshape(-1, values.shape[-1]).any(axis=0)
     if x is None or np.count_nonzero(used) < MIN_GENES:
-        return np.full(len(values), values[used].sum() / max(np.count_nonzero(used), 1))
+        return mean * np.ones(values.shape[-1])
     basis = spline_basis(x, used) * np.ones(len(x))
-    own = basis[:, used]
-    return np.linalg.lstsq(own @ own.T, own @ values[used])[0] @ basis
+    own = basis * used
+    return mean + np.where(known, values - mean, 0) @ own.T @ np.linalg.pinv(own @ basis.T) @ basis
 
 
 def _maximise(ss: Floats, half_df: Floats, basis: Floats) -> tuple[float, Floats]:

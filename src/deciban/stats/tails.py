@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from .._types import Floats
-from ._table import tabulated
+from ._table import mostly_shared, tabulated
 
 LN10 = np.log(10)
 _UNDERFLOW = 1e-280
@@ -34,20 +34,36 @@ def _far_tail(odds: Floats, a: Floats, b: Floats) -> Floats:
     return front - np.log(a) - special.betaln(a, b) + np.log(series)
 
 
-def log_f_pvalues(f: Floats, r: int, v: Floats) -> Floats:
-    """`log_f_tail` for many genes: from a table where they share their degrees of freedom."""
-    if v.size > 1:
+def log_f_pvalues(f: Floats, r: Floats | int, v: Floats) -> Floats:
+    """`log_f_tail` for many genes: from a table where most share their degrees of freedom."""
+    if np.ndim(r):
         return log_f_tail(f, r, v)
-    log_p = tabulated(lambda t: log_f_tail(t * t, r, v.item()), np.sqrt(f), step=r**-0.5 / 16)
-    return np.minimum(log_p, 0, out=log_p)
+
+    def from_table(f: Floats, v: float) -> Floats:
+        log_p = tabulated(lambda t: log_f_tail(t * t, r, v), np.sqrt(f), step=r**-0.5 / 16)
+        return np.minimum(log_p, 0, out=log_p)
+
+    return mostly_shared(from_table, lambda f, v: log_f_tail(f, r, v), f, v)
 
 
 def t_quantile(tail: Floats | float, df: Floats) -> Floats:
     """The value that Student's t exceeds, in either direction, with probability `tail`."""
     if np.ndim(tail):
         return -special.stdtrit(df, tail / 2)
-    distinct, index = np.unique(df, return_inverse=True)
-    return -special.stdtrit(distinct, tail / 2)[index]
+    if df.size > 1000 and np.nanmin(df, initial=1) >= 1:
+        return tabulated(lambda x: -special.stdtrit(1 / x, tail / 2), 1 / df, step=1 / 128)
+    return -special.stdtrit(df, tail / 2)
+
+
+def chi_squared(f: Floats, r: Floats | int, v: Floats) -> Floats:
+    """The chi-squared on `r` degrees of freedom with about the tail of F(r, v) (Bartlett's)."""
+    return np.maximum(v + r / 2 - 1, v / 2) * np.log1p(r * f / v)
+
+
+def same_tail(f: Floats, r: Floats | int, other_r: int) -> Floats:
+    """A mean square on `r` degrees of freedom, as one on `other_r` (Wilson and Hilferty)."""
+    spread, other = 2 / (9 * r), 2 / (9 * other_r)
+    return np.maximum(1 - other + (np.cbrt(f) - 1 + spread) * np.sqrt(other / spread), 0) ** 3
 
 
 def benjamini_hochberg(pvalues: ArrayLike) -> Floats:
@@ -72,7 +88,17 @@ def benjamini_hochberg(pvalues: ArrayLike) -> Floats:
     return adjusted
 
 
-def significance(log_p: Floats) -> dict[str, Floats]:
+def adjusted(pvalues: Floats, weights: Floats | None) -> Floats:
+    """Benjamini and Hochberg's rule, in which a gene may count for less than a whole test."""
+    if weights is None:
+        return benjamini_hochberg(pvalues)
+    tested = ~np.isnan(pvalues)
+    mean = np.sum(np.broadcast_to(weights, tested.shape), -1, where=tested) / tested.sum(axis=-1)
+    weighted = benjamini_hochberg(np.minimum(pvalues / weights * mean[..., None], 1))
+    return np.maximum(weighted, pvalues)
+
+
+def significance(log_p: Floats, weights: Floats | None = None) -> dict[str, Floats]:
     """The three forms in which a p-value is reported."""
     p = np.exp(log_p)
-    return {"pvalue": p, "padj": benjamini_hochberg(p), "log10_pvalue": log_p / LN10}
+    return {"pvalue": p, "padj": adjusted(p, weights), "log10_pvalue": log_p / LN10}

@@ -1,26 +1,72 @@
 """The Bayes factor for a difference in variance, allowing for heavy tails."""
 
+from dataclasses import dataclass, replace
+from typing import Self
+
 import numpy as np
 
-from .._types import Floats
-from .estimates import Moderated
-from .oneway import Spread
+from .._types import Floats, Ints
+from .fitted import Fitted
+from .variances import Variances
 
 PRIOR_VARIANCE = 2.0  # of the log ratio of the two variances, where they differ
 MAX_PRIOR_DF = 100.0  # a tighter prior would rule out a change of variance before seeing the gene
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(16)
 
 
-def log_variance_factor(a: Spread, b: Spread, moderated: Moderated) -> Floats:
+@dataclass(frozen=True)
+class Spread:
+    """Plain groups by genes: their means, and sums of powers of their residuals."""
+
+    mean: Floats
+    n: Floats
+    df: Floats
+    m2: Floats
+    m4: Floats
+
+    @classmethod
+    def of(cls, fitted: Fitted) -> Self:
+        rows = fitted.observations.n, fitted.squares, fitted.fourth_powers
+        n, m2, m4 = (fitted.design.in_cell @ own for own in rows)
+        rounding = getattr(fitted.observations, "rounding", 0)
+        return cls(fitted.fit.coefficients, n, np.maximum(n - 1, 0), m2 * (m2 > rounding), m4)
+
+    def take(self, groups: Ints) -> Self:
+        return type(self)(*(rows[groups] for rows in vars(self).values()))
+
+    def others(self, groups: Ints, *, as_one: bool = False) -> Self:
+        """All but each of `groups`. If they are one normal, their means add to its spread."""
+
+        def rest(rows: Floats) -> Floats:
+            left = rows.sum(axis=0) - rows[groups]
+            return left * (np.abs(left) > 1e-14 * np.abs(rows).sum(axis=0))  # or it is rounding
+
+        n, df, m2, m4 = map(rest, (self.n, self.df, self.m2, self.m4))
+        centre = np.sum(self.n * self.mean, axis=0) / self.n.sum(axis=0)
+        shift = rest(self.n * (self.mean - centre)) / n
+        if as_one and len(self.n) > 2:
+            squares = self.n * (self.mean - centre) ** 2
+            among = rest(squares) - n * shift**2
+            m2 = m2 + among * (among > 1e-13 * squares.sum(axis=0))
+        return type(self)(centre + shift, n, df, m2, m4)
+
+    def levelled(self, variances: Variances) -> Self:
+        """Without the differences in spread that all genes share, as depth or pooling make."""
+        typical = variances.typical(self.m2 / (self.df * variances.moderated))
+        typical = np.where(typical > 0.01, typical, 1)
+        return replace(self, m2=self.m2 / typical, m4=self.m4 / typical**2)
+
+
+def log_variance_factor(a: Spread, b: Spread, variances: Variances) -> Floats:
     """log Kv, as comparisons by genes. It is 0 where a side has no residuals to judge by."""
-    prior, n = moderated.prior, a.n + b.n
+    prior, n = variances.prior, a.n + b.n
     prior_df = np.minimum(prior.df, MAX_PRIOR_DF)
     prior_ss = prior_df * prior.variance if prior.a else 0.0
     df_a, df_b = a.df + prior_df * a.n / n, b.df + prior_df * b.n / n
     var_a, var_b = (a.m2 + prior_ss * a.n / n) / df_a, (b.m2 + prior_ss * b.n / n) / df_b
     tail_a, tail_b = _tail_weight(a.n, a.m2, a.m4), _tail_weight(b.n, b.m2, b.m4)
 
-    # A ratio of variances is useless for mostly-zero genes. They get a bounded form.
+    # A ratio of variances is useless where a side is all zero. That gets a bounded form.
     pooled = (df_a * var_a + df_b * var_b) / (df_a + df_b)
     noise = _tail_weight(n, a.m2 + b.m2, a.m4 + b.m4) * (1 / a.df + 1 / b.df)
     noise_a, noise_b = tail_a / a.df, tail_b / b.df
@@ -31,7 +77,7 @@ def log_variance_factor(a: Spread, b: Spread, moderated: Moderated) -> Floats:
     log_k = z2 / (2 + 2 * s2 / PRIOR_VARIANCE) - np.log1p(PRIOR_VARIANCE / s2) / 2
 
     judged = (a.df > 0) & (b.df > 0) & (pooled > 0)
-    if (ordinary := judged & ~moderated.guarded & (var_a > 0) & (var_b > 0)).any():
+    if (ordinary := judged & (a.m2 > 0) & (b.m2 > 0)).any():
         tail = np.maximum(tail_a, tail_b)[ordinary]
         half_a, half_b = (np.broadcast_to(df, log_k.shape)[ordinary] / tail for df in (df_a, df_b))
         log_k[ordinary] = _log_density_ratio(np.log((var_a / var_b)[ordinary]), half_a, half_b)

@@ -1,6 +1,5 @@
 from collections.abc import Hashable, Sequence
 from copy import deepcopy
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -9,25 +8,30 @@ from numpy.typing import ArrayLike
 
 from .._docs import documented
 from .._pipeline import run, scoring
-from .._study.curve_model import plan_curves
+from .._study.arguments import Arguments, Pairs, XScale
 
 
 @documented
 def area_between_curves(
     adata: AnnData,
-    groupby: str,
+    groupby: str | None = None,
     *,
     x: str,
     groups: Sequence[Hashable] | None = None,
     reference: Hashable | None = None,
+    comparisons: Pairs = None,
     split_by: str | None = None,
-    sample_key: str | None = None,
+    sample_key: str | Literal[False] | None = None,
     covariates: str | Sequence[str] | None = None,
+    hidden_factors: int | Literal["auto"] = 0,
     n_bins: int | None = None,
-    x_scale: Literal["linear", "log", "rank", "unit"] = "linear",
+    x_scale: XScale = "linear",
     baseline: Any = None,
     rng: int | np.random.Generator | None = 0,
     counts: bool | None = None,
+    size_factors: str | None = None,
+    weights: str | None = None,
+    equal_var: bool | None = None,
     trend: bool | None = None,
     layer: str | None = None,
     use_raw: bool = False,
@@ -41,18 +45,7 @@ def area_between_curves(
     Parameters
     ----------
     {groups}
-    x
-        The `.obs` column of the horizontal axis: numbers, labels such as "24h", or times.
-    n_bins
-        How many segments a continuous `x` gets. None uses the observed values as knots if there
-        are 50 or fewer, and otherwise chooses.
-    x_scale
-        "log" (base 10) for doses, with a zero dose one step below the lowest. "rank" for even
-        spacing, which also takes an ordered categorical. "unit" stretches each group to 0..1.
-    baseline
-        A value of `x`. Curves become changes from there: within each sample if there is a
-        `sample_key`, and otherwise within each group. With "unit" it is a place on 0..1, unless
-        it is the value at which every group starts.
+    {axis}
     rng
         Seeds the null distribution.
     {matrix}
@@ -69,13 +62,18 @@ def area_between_curves(
     >>> db.get.results(adata, "area").columns.tolist()[:6]
     ['gene', 'group', 'reference', 'total', 'signed', 'mean_gap']
     """
-    arguments = dict(locals())
     if x is None:
         raise TypeError(
             "x must name the .obs column of the horizontal axis: time, dose or pseudotime."
         )
     generator = np.random.default_rng(deepcopy(rng))
     seed = int(rng if isinstance(rng, int | np.integer) else generator.integers(1 << 31))
-    return run(
-        "area_between_curves", arguments | {"rng": seed}, plan_curves, partial(scoring.area, seed)
-    )
+    arguments = Arguments(
+        groupby=groupby, x=x, groups=groups, reference=reference, comparisons=comparisons,
+        split_by=split_by, sample_key=sample_key, covariates=covariates,
+        hidden_factors=hidden_factors, n_bins=n_bins, x_scale=x_scale, baseline=baseline, rng=seed,
+        counts=counts, size_factors=size_factors, weights=weights, equal_var=equal_var, trend=trend,
+        layer=layer, use_raw=use_raw, mask_obs=mask_obs, mask_var=mask_var, key_added=key_added,
+        copy=copy,
+    )  # fmt: skip
+    return run(area_between_curves, adata, arguments, scoring.area)

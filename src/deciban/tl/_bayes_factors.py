@@ -1,29 +1,38 @@
 from collections.abc import Hashable, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from anndata import AnnData
 from numpy.typing import ArrayLike
 
 from .._docs import documented
 from .._pipeline import run, scoring
-from .._study.arguments import one_of
-from .._study.group_model import plan_groups, plan_plain_groups
+from .._study.arguments import Arguments, Contrasts, Pairs, XScale, one_of
 
 
 @documented
 def bayes_factors(
     adata: AnnData,
-    groupby: str,
+    groupby: str | None = None,
     *,
     groups: Sequence[Hashable] | None = None,
     reference: Hashable | None = None,
+    comparisons: Pairs = None,
     split_by: str | None = None,
-    sample_key: str | None = None,
+    sample_key: str | Literal[False] | None = None,
     covariates: str | Sequence[str] | None = None,
+    hidden_factors: int | Literal["auto"] = 0,
     design: str | None = None,
     reduced: str | None = None,
+    contrast: Contrasts = None,
+    x: str | None = None,
+    n_bins: int | None = None,
+    x_scale: XScale = "linear",
+    baseline: Any = None,
     prior: Literal["empirical", "flat"] = "empirical",
     counts: bool | None = None,
+    size_factors: str | None = None,
+    weights: str | None = None,
+    equal_var: bool | None = None,
     trend: bool | None = None,
     layer: str | None = None,
     use_raw: bool = False,
@@ -35,12 +44,14 @@ def bayes_factors(
     """Weigh the evidence that each gene's groups come from different normal distributions.
 
     The Bayes factor K is given in decibans, 10 log10 K. Above 10 is strong and above 20
-    decisive. Negative values are evidence that the groups are alike.
+    decisive. Negative values are evidence that the groups are alike. With `x` it weighs a gap
+    between the curves, under a prior that is learnt from the shapes of the other genes' gaps.
 
     Parameters
     ----------
     {groups}
     {formulas}
+    {axis}
     prior
         "empirical" is learnt from all genes. "flat" is improper: its K depends on the units of
         the data, and it is defined only for plain groups.
@@ -50,7 +61,9 @@ def bayes_factors(
     -------
     None, or the copy. `.var` gets `bayes_decibans`, `bayes_log10` and, with one degree of
     freedom, `bayes_effect`. The empirical prior adds `bayes_decibans_mean`,
-    `bayes_decibans_variance` and `bayes_probability`.
+    `bayes_decibans_variance` and `bayes_probability`. With `x`, `.var` gets `bayes_decibans`,
+    `bayes_log10`, `bayes_probability`, `bayes_onset`, `bayes_shape` and the areas, and `.varm` the
+    curves with their denoised gap.
 
     Examples
     --------
@@ -60,11 +73,14 @@ def bayes_factors(
     >>> bool(adata.var.loc[decisive, "is_de"].mean() > 0.9)
     True
     """
-    arguments = dict(locals())
     one_of("prior", prior, ("empirical", "flat"))
-    if prior == "flat":
-        return run("bayes_factors", arguments, plan_plain_groups, scoring.flat_bayes)
-    plain = covariates is None and design is None and reduced is None
-    return run(
-        "bayes_factors", arguments, plan_groups, scoring.empirical_bayes, order=4 if plain else 2
-    )
+    arguments = Arguments(
+        groupby=groupby, groups=groups, reference=reference, comparisons=comparisons,
+        split_by=split_by, sample_key=sample_key, covariates=covariates,
+        hidden_factors=hidden_factors, design=design, reduced=reduced, contrast=contrast, x=x,
+        n_bins=n_bins, x_scale=x_scale, baseline=baseline, prior=prior, counts=counts,
+        size_factors=size_factors, weights=weights, equal_var=equal_var, trend=trend, layer=layer,
+        use_raw=use_raw, mask_obs=mask_obs, mask_var=mask_var, key_added=key_added, copy=copy,
+    )  # fmt: skip
+    score = scoring.flat_bayes if prior == "flat" else scoring.bayes
+    return run(bayes_factors, adata, arguments, score)

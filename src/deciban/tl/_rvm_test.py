@@ -1,33 +1,41 @@
 from collections.abc import Hashable, Sequence
-from functools import partial
+from typing import Any, Literal
 
 from anndata import AnnData
 from numpy.typing import ArrayLike
 
 from .._docs import documented
 from .._pipeline import run, scoring
-from .._study.group_model import plan_groups
+from .._study.arguments import Arguments, Contrasts, Pairs, XScale
 from ..stats import VariancePrior
 
 
 @documented
 def rvm_test(
     adata: AnnData,
-    groupby: str,
+    groupby: str | None = None,
     *,
     groups: Sequence[Hashable] | None = None,
     reference: Hashable | None = None,
+    comparisons: Pairs = None,
     split_by: str | None = None,
-    sample_key: str | None = None,
+    sample_key: str | Literal[False] | None = None,
     covariates: str | Sequence[str] | None = None,
+    hidden_factors: int | Literal["auto"] = 0,
     design: str | None = None,
     reduced: str | None = None,
-    contrast: str | ArrayLike | None = None,
+    contrast: Contrasts = None,
+    x: str | None = None,
+    n_bins: int | None = None,
+    x_scale: XScale = "linear",
+    baseline: Any = None,
     prior: tuple[float, float] | None = None,
     min_effect: float = 0,
     robust: bool = False,
-    weights: str | None = None,
     counts: bool | None = None,
+    size_factors: str | None = None,
+    weights: str | None = None,
+    equal_var: bool | None = None,
     trend: bool | None = None,
     layer: str | None = None,
     use_raw: bool = False,
@@ -45,24 +53,21 @@ def rvm_test(
     ----------
     {groups}
     {formulas}
-    contrast
-        Linear constraints on the design's coefficients: a string such as
-        `"dose[T.high] - dose[T.low]"`, or a matrix with a row for each constraint.
+    {axis}
     prior
         `(a, b)` of the variance prior. None fits them by maximum likelihood.
     min_effect
         Tests whether the effect is larger than this, in either direction.
     robust
         Whether to keep genes with outlying variances from distorting the prior.
-    weights
-        Precision weights: an `.obs` column, a layer, or "voom" for counts of samples.
     {matrix}
 
     Returns
     -------
     None, or the copy. `.var` gets `rvm_statistic`, `rvm_pvalue`, `rvm_padj`, `rvm_log10_pvalue`,
     `rvm_variance`, `rvm_residual_variance`, `rvm_prior_variance` and `rvm_df`. With one degree
-    of freedom it also gets `rvm_effect`, `rvm_effect_low` and `rvm_effect_high`.
+    of freedom it also gets `rvm_effect`, `rvm_effect_low` and `rvm_effect_high`. With `x` it
+    gets the areas, and `.varm` the curves.
 
     Examples
     --------
@@ -75,12 +80,15 @@ def rvm_test(
     >>> bool(adata.var.loc[top["gene"], "is_de"].all())
     True
     """
-    arguments = dict(locals())
-    fixed = None if prior is None else VariancePrior.checked(prior)
-    if fixed is not None:
-        if trend or robust:
-            raise ValueError(
-                "trend and robust say how to fit the prior, but it is given. Leave one out."
-            )
-        arguments |= {"prior": (fixed.a, fixed.b), "trend": False}
-    return run("rvm_test", arguments, plan_groups, partial(scoring.rvm, fixed))
+    if prior is not None:
+        VariancePrior.checked(prior)
+    arguments = Arguments(
+        groupby=groupby, groups=groups, reference=reference, comparisons=comparisons,
+        split_by=split_by, sample_key=sample_key, covariates=covariates,
+        hidden_factors=hidden_factors, design=design, reduced=reduced, contrast=contrast, x=x,
+        n_bins=n_bins, x_scale=x_scale, baseline=baseline, prior=prior, min_effect=min_effect,
+        robust=robust, counts=counts, size_factors=size_factors, weights=weights,
+        equal_var=equal_var, trend=trend, layer=layer, use_raw=use_raw, mask_obs=mask_obs,
+        mask_var=mask_var, key_added=key_added, copy=copy,
+    )  # fmt: skip
+    return run(rvm_test, adata, arguments, scoring.rvm)

@@ -1,0 +1,34 @@
+"""The peers' usual analyses of a table of counts, each with its usual filter."""
+
+import edgepython as edger
+import numpy as np
+import pylimma
+from scipy import stats
+
+
+def _filtered(counts, design):
+    keep = np.asarray(edger.filter_by_expr(edger.make_dgelist(counts.T), design=design))
+    return keep, edger.calc_norm_factors(edger.make_dgelist(counts.T[keep]))
+
+
+def _adjusted(keep, pvalues):
+    padj = np.ones(len(keep))
+    padj[keep] = stats.false_discovery_control(np.nan_to_num(np.ravel(pvalues), nan=1))
+    return padj
+
+
+def quasi_likelihood(counts, design, tested):
+    """edgeR's adjusted p-values for some columns of the design."""
+    keep, table = _filtered(counts, design)
+    fit = edger.glm_ql_fit(table, design=design)
+    return _adjusted(keep, edger.glm_ql_ftest(fit, coef=tested)["table"]["PValue"])
+
+
+def voom(counts, design, tested):
+    """limma-voom's adjusted p-values for some columns of the design."""
+    keep, table = _filtered(counts, design)
+    sizes = np.asarray(table["samples"]["lib.size"] * table["samples"]["norm.factors"])
+    logged = pylimma.voom(counts.T[keep], design, lib_size=sizes)
+    fit = pylimma.lm_fit(logged["E"], design, weights=logged["weights"])
+    fit = pylimma.e_bayes(pylimma.contrasts_fit(fit, np.eye(design.shape[1])[:, tested]))
+    return _adjusted(keep, fit["F_p_value"])

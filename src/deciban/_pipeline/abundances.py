@@ -1,0 +1,168 @@
+"""Abundances as observations: samples with their size factors, or cells summed in strata."""
+
+import numpy as np
+
+from .._reduce import Reduction
+from .._study.study import Study
+from .._types import Bools, Floats, Ints
+from ..stats.codes import firsts, members
+from ..stats.design import Design
+from ..stats.dispersion import count_unit
+from ..stats.genewise import of_genes, shared_if_equal, sliced
+from ..stats.normalising import composition, in_totals, size_factors
+from ..stats.observations import Abundances
+from ..stats.strata import mean_rows
+from .additive import by_group, design_of, detected, given_weights, group_means, own_values
+from .observed import Depths, Observed, Summary
+from .reading import EmptyLibrariesError, NegativeValuesError, Rows, constant_counts, weights_of
+from .values import Values
+
+_DETECTION_LIMIT = 0.01  # the quantile of the detected values at which undetected ones are put
+
+
+def samples(study: Study, values: Values, rows: Rows, sums: Reduction | None) -> Observed:
+    analysis, scale, genes = rows.analysis, values.scale, study.source.genes[values.columns]
+    cohort, in_use = analysis.cohort, _in_use(study, values)
+    if sums is None:
+        raw = own_values(study, rows, values.columns)
+        if (raw < 0).any():
+            raise NegativeValuesError
+        units = scale.units(
+            np.where(raw > 0, raw, np.inf).min(axis=1) if scale.rescaled else raw[:, 0]
+        )
+        raw = scale.undo(raw) / units[:, None] if scale.log or scale.rescaled else raw
+        seen, units = group_means(cohort.table, np.sign(of_genes(raw, in_use))), units[rows.stratum]
+    else:
+        n, units = cohort.n_cells[:, None], _units(sums, cohort.rows)
+        raw = (
+            sums.powers[0] if sums.tallies.shape[2] == 1 else sums.powers[0] * (n / sums.tallies[0])
+        )
+        seen = of_genes(detected(rows, sums), in_use)
+    if (empty := ~(raw > 0).any(axis=1)).any():
+        raise EmptyLibrariesError(
+            np.isin(np.arange(len(study.used)), cohort.rows[empty[rows.stratum]])
+        )
+
+    each = raw if sums is None else raw / cohort.n_cells[:, None]
+    varies = np.fmax.reduce(each) > np.fmin.reduce(each) * (1 + 1e-9)
+    counts = np.where(raw == 0, np.nan, raw) if scale.detection_limit else raw
+    used = genes & varies
+    count = 1.0
+    if not scale.has_unit and used.any():
+        own = of_genes(counts, used)
+        count = count_unit(
+            *_mean_and_ratio(
+                own / np.nansum(own, axis=1)[:, None] * np.nansum(own) / len(own), analysis.alike
+            )
+        )
+        counts = counts / count
+    factors = _size_factors(study, rows, of_genes(counts, used))
+    library = np.nansum(counts.sum(axis=0, where=~np.isnan(counts)), where=used) / factors.sum()
+    counts, raw = of_genes(counts, in_use), of_genes(raw, in_use)
+    depths = Depths("samples", factors[rows.stratum], units, count, float(library))
+    mean = group_means(cohort.table, raw / factors[:, None])
+
+    weights, present = given_weights(study, rows), np.ones((len(counts), 1))
+    if scale.detection_limit:
+        counts, present = _with_undetected(counts, raw == 0, factors, analysis.cell)
+    if (holes := np.isnan(counts)).any():
+        counts, present = np.where(holes, 0, counts), present * ~holes
+    sizes, share = factors[:, None] * (present > 0), np.ones((len(counts), 1))
+    if weights is not None:
+        weights = weights / weights.mean(axis=0)
+        counts, sizes, present = counts * weights, sizes * weights, present * (weights > 0)
+        share = 1 / np.where(weights > 0, weights, 1)
+    observations = Abundances(counts, shared_if_equal(present), shared_if_equal(sizes), share)
+    varies = of_genes(varies, in_use) & (observations.total > 0)
+    summary = Summary(mean, seen, varies, ~varies & ~np.isnan(mean).all(axis=0), depths)
+    return Observed(design_of(analysis), observations, summary)
+
+
+def _size_factors(study: Study, rows: Rows, counts: Floats) -> Floats:
+    analysis = rows.analysis
+    if study.sizes is not None:
+        factors = np.bincount(rows.stratum, study.sizes[analysis.cohort.rows])
+    elif not counts.size:
+        factors = np.ones(len(counts))
+    elif study.arguments.size_factors == "total":
+        holed = np.isnan(counts).any(axis=0)
+        factors = np.maximum(np.nan_to_num(counts) @ in_totals(np.ones(len(holed), bool), holed), 1)
+    else:
+        replicated = analysis.alike.max() + 1 < len(counts)
+        return size_factors(counts, analysis.alike if replicated else analysis.cell)
+    return factors / np.exp(np.log(factors).mean())
+
+
+def _mean_and_ratio(values: Floats, alike: Ints) -> tuple[Floats, Floats]:
+    """Each gene's mean, and its variance over its mean among replicates, if there are any."""
+    in_cell = members(alike if alike.max() + 1 < len(alike) else 0 * alike)
+    n, filled = in_cell @ ~np.isnan(values), np.nan_to_num(values)
+    means = in_cell @ filled / n
+    pearson = np.nansum(in_cell @ filled**2 / means - n * means, axis=0)
+    return filled.sum(axis=0) / n.sum(axis=0), pearson / np.sum((n - 1) * (means > 0), axis=0)
+
+
+def _with_undetected(
+    counts: Floats, undetected: Bools, factors: Floats, cell: Ints
+) -> tuple[Floats, Floats]:
+    """Undetected is missing, unless a whole group lacks what another has in every replicate.
+
+    That group is put at the limit of detection. It then adds no degrees of freedom.
+    """
+    in_cell, normalised = members(cell), counts / factors[:, None]
+    sizes = in_cell.sum(axis=1)[:, None]
+    everywhere = ((in_cell @ ~np.isnan(counts) == sizes) & (sizes > 1)).any(axis=0)
+    absent = ((in_cell @ undetected == sizes) & (sizes > 1))[cell] & everywhere
+    limit = np.fmin(np.nanquantile(normalised, _DETECTION_LIMIT), np.fmin.reduce(normalised) / 2)
+    return np.where(absent, limit * factors[:, None], counts), np.where(absent, 1 / sizes[cell], 1)
+
+
+def cells(study: Study, values: Values, rows: Rows, sums: Reduction) -> Observed:
+    analysis, own, in_use = rows.analysis, rows.analysis.cohort.rows, _in_use(study, values)
+    (counts, squares), (n, sizes, size_squares) = sums.powers, map(shared_if_equal, sums.tallies)
+    factors, cell, total = np.asarray(sums.plan.sizes)[own], analysis.cell, counts.sum(axis=0)
+    varies = (total > 0) & ~constant_counts(sums)
+    used, filled = varies & study.source.genes[values.columns], np.maximum(sizes, 1e-300)
+    within = np.subtract(squares, counts**2 / filled, out=squares)
+    count = 1.0
+    if not values.scale.has_unit:
+        ratio = within.sum(axis=0) / np.sum(np.maximum(n - 1, 0) * counts / filled, axis=0)
+        count = count_unit(total[used] / len(own), ratio[used])
+        counts, within = counts / count, within / count**2
+
+    shift = np.ones(rows.group.max() + 1)
+    if study.arguments.size_factors is None:
+        in_cell = members(rows.group)
+        by_cell, depth = (
+            counts if in_cell.shape[0] == len(counts) else in_cell @ counts,
+            in_cell @ sizes,
+        )
+        present = np.flatnonzero(depth.max(axis=1) > 0)
+        if depth.shape[1] > 1:
+            by_cell = by_cell * (depth.max(axis=1, keepdims=True) / depth)
+        by_cell = by_cell if len(present) == len(by_cell) else by_cell[present]
+        shift[present] = composition(by_cell, depth.max(axis=1)[present], used)
+    shift /= np.exp(np.log(factors * shift[cell]).mean())
+    factors, by_row = factors * shift[cell], shift[rows.group, None]
+    within /= by_row
+    everything = Abundances(counts, n, sizes * by_row, size_squares / filled**2, within)
+    library = float(total[used].sum() / count / everything.sizes.max(axis=1).sum())
+    depths = Depths("cells", factors, _units(sums, own), count, library)
+
+    number = members(analysis.cohort.table.group.codes[firsts(rows.stratum)]) @ n
+    mean = of_genes(by_group(rows, sums.by_group[0] / shift[:, None]) / number, in_use)
+    varies = of_genes(varies, in_use)
+    seen = of_genes(detected(rows, sums), in_use)
+    summary = Summary(mean, seen, varies, ~varies & ~np.isnan(mean).all(axis=0), depths)
+    matrix = mean_rows(analysis.matrix, rows.stratum, factors * weights_of(analysis))
+    return Observed(Design(matrix, rows.group), sliced(everything, in_use), summary)
+
+
+def _in_use(study: Study, values: Values) -> Ints | slice:
+    """Where the genes in use are among those that were read."""
+    own = study.source.columns
+    return slice(None) if len(own) == len(values.columns) else np.searchsorted(values.columns, own)
+
+
+def _units(sums: Reduction, rows: Ints) -> Floats:
+    return np.ones(len(rows)) if sums.plan.units is None else sums.plan.units[rows]

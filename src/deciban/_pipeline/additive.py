@@ -1,0 +1,129 @@
+"""Additive values as observations: each on its own, pooled by sample, or summed in strata."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from .._reduce import Reduction
+from .._study.analysis import Analysis
+from .._study.cohort import Table
+from .._study.source import read_columns
+from .._study.study import Study
+from .._types import Floats
+from ..stats.codes import firsts, members
+from ..stats.design import Design
+from ..stats.genewise import shared_if_equal
+from ..stats.observations import Additive
+from ..stats.strata import mean_rows
+from .observed import Observed, Summary
+from .reading import Rows, refuse_infinite, weights_of
+
+
+def own_values(study: Study, rows: Rows, columns: Floats) -> Floats:
+    """Of unpooled observations, in the order of the table."""
+    values = study.source.matrix.dense(in_table_order(rows.analysis), columns)
+    refuse_infinite(study, columns[np.isinf(values).any(axis=0)])
+    return values
+
+
+def in_table_order(analysis: Analysis) -> Floats:
+    cohort = analysis.cohort
+    return cohort.rows if cohort.unit is None else cohort.rows[np.argsort(cohort.unit)]
+
+
+def design_of(analysis: Analysis) -> Design:
+    """With a row for each row of the table."""
+    table = analysis.cohort.table
+    subject = table.sample.codes if table.sample is not None and table.is_repeated else None
+    return Design(analysis.matrix, analysis.cell, subject)
+
+
+def given_weights(study: Study, rows: Rows) -> Floats | None:
+    """Rows by genes, from a column of `.obs` or from a layer."""
+    table, layer = rows.analysis.cohort.table, study.weight_layer
+    if layer is None:
+        return None if table.weights is None else table.weights[:, None]
+    if rows.kind == "pools":
+        raise ValueError(
+            "A layer of weights is for single observations, and sample_key pools several. "
+            "Pass an .obs column of weights, or weights='voom'."
+        )
+    weights = read_columns(layer, in_table_order(rows.analysis), study.source.positions)
+    if (weights < 0).any() or np.isinf(weights).any():
+        raise ValueError(
+            f"weights: the layer {study.arguments.weights!r} has negative or infinite values. "
+            "Set them to 0."
+        )
+    return np.nan_to_num(weights)
+
+
+def group_means(table: Table, values: Floats, weights: Floats | None = None) -> Floats:
+    """Of rows of the table, without NaN."""
+    in_group = members(table.group.codes, weights=weights)
+    if not (holes := np.isnan(values)).any():
+        return in_group @ values / in_group.sum(axis=1)[:, None]
+    return in_group @ np.where(holes, 0, values) / (in_group @ ~holes)
+
+
+def detected(rows: Rows, sums: Reduction) -> Floats:
+    """The share of each group's observations above zero."""
+    group = rows.analysis.cohort.table.group.codes
+    if rows.kind == "pools":
+        return sums.by_group[1] / (members(group) @ sums.tallies[0])
+    of_stratum = group[firsts(rows.stratum)]
+    return by_group(rows, sums.by_group[1]) / (members(of_stratum) @ sums.tallies[0])
+
+
+def by_group(rows: Rows, by_cell: Floats) -> Floats:
+    group = np.zeros(len(by_cell), dtype=int)
+    group[rows.analysis.cell] = rows.analysis.cohort.table.group.codes
+    return by_cell if np.array_equal(group, np.arange(len(group))) else members(group) @ by_cell
+
+
+def additive(study: Study, rows: Rows, sums: Reduction | None) -> Observed:
+    analysis, cohort = rows.analysis, rows.analysis.cohort
+    if sums is not None and rows.kind == "strata":
+        return _of_strata(rows, sums)
+    if sums is None:
+        values, offset = own_values(study, rows, study.source.columns), 0
+        seen = group_means(cohort.table, np.where(np.isnan(values), np.nan, values > 0))
+    else:
+        values, offset = np.where(sums.tallies[0] > 0, sums.powers[0], np.nan), sums.offset
+        seen = detected(rows, sums)
+    weights = given_weights(study, rows)
+    if cohort.uneven:  # a larger pool is more precise, until its sample's own noise takes over
+        by_size = 2 / (1 + np.median(cohort.n_cells) / cohort.n_cells[:, None])
+        weights = by_size if weights is None else weights * by_size
+    observations = Additive.of(values, weights)
+    observations = replace(observations, offset=observations.offset + offset)
+    mean = group_means(cohort.table, values, cohort.table.weights) + offset
+    return Observed(design_of(analysis), observations, _summary(observations, mean, seen))
+
+
+def _of_strata(rows: Rows, sums: Reduction) -> Observed:
+    analysis, slopes = rows.analysis, rows.slopes
+    (values, m2, m3, m4), (n, weights) = sums.powers[:4], map(shared_if_equal, sums.tallies[:2])
+    matrix, cell = mean_rows(analysis.matrix, rows.stratum, weights_of(analysis)), rows.group
+    in_group = members(analysis.cohort.table.group.codes[firsts(rows.stratum)])
+    mean = in_group @ (values * weights) / (in_group @ weights) + sums.offset
+    if slopes is not None:
+        along = sums.powers[4 + slopes.feature, slopes.stratum]
+        left = m2 - members(slopes.stratum, len(cell)) @ along**2
+        m2 = left * (left > 1e-14 * m2)  # or else it is the difference's rounding
+        more = (0, len(along)), (0, 0)
+        m2, m3, m4, n = (np.pad(own, more) for own in (m2, m3, m4, n))
+        values, weights = np.vstack([values, along]), np.pad(weights, more, constant_values=1)
+        matrix, cell = (
+            sparse.vstack([matrix, slopes.rows], "csr"),
+            np.r_[cell, cell[slopes.stratum]],
+        )
+    observations = Additive(values, n, weights, sums.offset, (m2, m3, m4))
+    return Observed(
+        Design(matrix, cell), observations, _summary(observations, mean, detected(rows, sums))
+    )
+
+
+def _summary(observations: Additive, mean: Floats, seen: Floats) -> Summary:
+    varies = observations.varies
+    return Summary(mean, seen, varies, ~varies & (observations.n.sum(axis=0) > 1))

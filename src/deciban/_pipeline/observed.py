@@ -1,0 +1,46 @@
+"""One analysis' observations, ready for the model."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from .._types import Bools, Floats
+from ..stats.design import Design
+from ..stats.observations import Observations
+
+
+@dataclass(frozen=True)
+class Depths:
+    """How abundances were normalised."""
+
+    kind: Literal["samples", "cells"]
+    size_factors: Floats
+    """Of each observation. A pooled cell has its sample's."""
+    units: Floats
+    """Of each observation: what its unlogged values are divided by to give counts."""
+    count: float
+    """What one count is worth in the result of that, if the values have no unit of their own."""
+    library: float
+    """The counts at a size factor of 1."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    """With the genes in use last."""
+
+    mean: Floats
+    """Of each group's normalised values."""
+    detected: Floats
+    varies: Bools
+    constant: Bools
+    """The genes that have values, all of them the same."""
+    depths: Depths | None = None
+
+
+@dataclass(frozen=True)
+class Observed:
+    design: Design
+    observations: Observations
+    """Of the genes in use."""
+    summary: Summary
+    hidden: Floats | None = None
+    """Rows by hidden factors."""

@@ -1,0 +1,87 @@
+"""A block in memory: dense, CSR or CSC, and safe to index."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._types import Floats, Ints
+from .sums import as_slice
+
+
+class DamagedError(ValueError):
+    def __str__(self) -> str:
+        return (
+            "The sparse matrix is damaged: its indptr decreases, or its indices are out of range. "
+            "If it comes from a file, part of that is missing or overwritten. Copy it again."
+        )
+
+
+class RepeatedEntriesError(Exception):
+    """A sparse block stores some entry in several parts."""
+
+
+def is_csc(block: Any) -> bool:
+    return getattr(block, "format", None) == "csc"
+
+
+def in_memory(block: Any) -> Any:
+    """A block as a plain ndarray, CSR or CSC, whose `indptr` stays within its arrays."""
+    if isinstance(block, np.ma.MaskedArray):
+        return np.ma.filled(block.astype(np.float64), np.nan)
+    if not sparse.issparse(block):
+        return np.asarray(block)
+    if block.format not in ("csr", "csc"):
+        return block.tocsr()
+    check_pointers(
+        block.indptr, block.shape[is_csc(block)], min(len(block.data), len(block.indices))
+    )
+    return block
+
+
+def check_pointers(indptr: Ints, n_lines: int, n_entries: int) -> None:
+    ordered = len(indptr) == n_lines + 1 and (indptr[1:] >= indptr[:-1]).all()
+    if not (ordered and indptr[0] >= 0 and indptr[-1] <= n_entries):
+        raise DamagedError
+
+
+def with_checked_indices(block: Any) -> Any:
+    """SciPy's own loops trust the indices."""
+    indices = block.indices[: block.indptr[-1]]
+    if len(indices) and not 0 <= indices.min() <= indices.max() < block.shape[not is_csc(block)]:
+        raise DamagedError
+    return block
+
+
+def tidied(block: Any) -> Any:
+    """A copy in which each entry is stored once."""
+    if not sparse.issparse(block):
+        return block
+    block = with_checked_indices(block.copy())
+    block.has_canonical_format = block.has_sorted_indices = False
+    block.sum_duplicates()
+    return block
+
+
+def dense_values(block: Any, rows: Ints, columns: Ints) -> Floats:
+    """A fresh dense copy of some rows and ascending columns of a block."""
+    if is_csc(block):
+        lines = with_checked_indices(block[:, as_slice(columns)] if len(columns) else block[:, :0])
+        return lines[rows].toarray() if 8 * len(rows) < block.shape[0] else lines.toarray()[rows]
+    if sparse.issparse(block):
+        return with_checked_indices(block[rows])[:, columns].toarray()
+    run = as_slice(columns)
+    return block[rows, run] if isinstance(run, slice) else block[np.ix_(rows, columns)]
+
+
+def frozen(array: Any) -> Any:
+    """A read-only view, so that one compiled kernel serves writable input too."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def arrays(block: Any) -> tuple[Floats, Ints, Ints]:
+    """A sparse block's arrays as the kernels take them."""
+    unsigned = block.indices.view(f"u{block.indices.itemsize}")
+    return frozen(block.data), frozen(unsigned), frozen(block.indptr)

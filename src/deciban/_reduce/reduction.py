@@ -1,0 +1,107 @@
+"""A whole pass, with a second look at the few genes that plain sums cannot settle."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from .._threads import in_threads, spans
+from .._types import Bools, Floats
+from ..stats.codes import members
+from .containers import RepeatedEntriesError
+from .matrix import Matrix
+from .plan import Plan
+from .sums import Sums
+
+_RESOLVED = 1e-3  # a central moment below this share of its raw sum leaves the fourth few digits
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """Strata or groups by genes. An axis of length 1 there is shared by all genes."""
+
+    plan: Plan
+    """With the observations' units and sizes."""
+    powers: Floats
+    """As in `Sums`. With order 4, the mean less `offset` and then central moments."""
+    offset: Floats
+    tallies: Floats
+    """As `Sums.missing`, but of the values that are there."""
+    by_group: Floats
+    empty: Bools
+    """The observations without any counts, as far as the plan had to look."""
+    holed: Bools
+    infinite: Bools
+    negative: bool
+
+    def part(self, strata: slice, groups: slice) -> Self:
+        inside = (self.plan.stratum >= strata.start) & (self.plan.stratum < strata.stop)
+        plan = replace(self.plan, stratum=np.where(inside, self.plan.stratum - strata.start, -1))
+        by_stratum = {"powers": self.powers[:, strata], "tallies": self.tallies[:, strata]}
+        return replace(self, plan=plan, by_group=self.by_group[:, groups], **by_stratum)
+
+
+@np.errstate(all="ignore")
+def reduce(matrix: Matrix, plan: Plan) -> Reduction:
+    try:
+        sums, libraries = matrix.scan(plan)
+    except RepeatedEntriesError:
+        sums, libraries = matrix.scan(plan := replace(plan, tidy=True))
+    empty = (plan.stratum >= 0) & (libraries.least == np.inf) & (plan.counted is not None)
+    plan = plan.knowing(libraries)
+    offset = np.zeros(len(plan.genes)) if plan.centre is None else plan.centre[0].copy()
+    used = plan.stratum >= 0
+    _, weight, _, over_size = plan.coefficients()[used].T
+    ones = np.ones(len(weight))
+    tallies = (
+        members(plan.stratum[used]) @ np.c_[ones, weight / over_size, weight / over_size**2]
+    ).T[..., None]
+
+    def look_again(genes: Bools, centre: Floats) -> Sums:
+        again = matrix.scan(replace(plan, genes=plan.genes[genes], centre=centre, careful=True))[0]
+        sums.powers[..., genes] = again.powers
+        return again
+
+    if (holed := ~np.isfinite(sums.powers[0].sum(axis=0))).any():
+        again = look_again(holed, offset[None, holed])
+        sums.by_group[..., holed] = again.by_group
+        if again.missing is not None:
+            tallies = np.repeat(tallies, len(holed), axis=2)
+            tallies[..., holed] -= again.missing
+            tallies[1:] *= tallies[0] > 0
+    infinite = ~np.isfinite(sums.powers[0].sum(axis=0)) if holed.any() else holed
+    if plan.order == 4 and (genes := _centre(sums.powers, tallies) & ~infinite).any():
+        # About each stratum's own mean nothing cancels: the classic two-pass algorithm.
+        means = sums.powers[0][:, genes] + offset[genes]
+        powers = look_again(genes, means).powers
+        _centre(powers, tallies if tallies.shape[2] == 1 else tallies[..., genes])
+        offset[genes] = means[0]
+        powers[0] += means - means[0]
+        sums.powers[..., genes] = powers
+    negative = sums.negative and plan.scale.abundances
+    return Reduction(
+        plan, sums.powers, offset, tallies, sums.by_group, empty, holed, infinite, negative
+    )
+
+
+def _centre(powers: Floats, tallies: Floats) -> Bools:
+    """Turn sums into a mean and central moments, and say which genes lost too many digits."""
+
+    def in_place(genes: slice) -> Bools:
+        n, weight = tallies[:2] if tallies.shape[2] == 1 else tallies[:2, :, genes]
+        total, raw, m3, m4 = powers[:4, :, genes]
+        mean = total / np.maximum(weight, 1e-300)
+        m2 = raw - total * mean
+        varies = m2 > raw * (4 * np.finfo(float).eps * n)  # else it is the rounding of the sums
+        m4 += mean * (mean * (6 * raw - 3 * mean * total) - 4 * m3)
+        m3 += mean * (2 * mean * total - 3 * raw)
+        for moment in (m2, m3, m4):
+            moment *= varies
+        least = raw * (_RESOLVED * (n > 1))
+        total[:], raw[:] = mean, m2
+        return (varies & (m2 < least * _RESOLVED)).any(axis=0) | (
+            m2.sum(axis=0) < least.sum(axis=0)
+        )
+
+    runs = spans(powers.shape[2], (1 << 16) / powers.shape[1])
+    return np.concatenate(list(in_threads(in_place, runs)))

@@ -1,0 +1,45 @@
+"""What the study hands on: for one cohort, what to fit and what to compare."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._types import Floats, Ints
+from ..stats.hypotheses import Hypothesis
+from ..stats.layout import Layout
+from .cohort import Cohort
+from .comparisons import Label
+
+
+@dataclass(frozen=True, kw_only=True)
+class Analysis:
+    """Arrays have an item for each row of the cohort's table."""
+
+    cohort: Cohort
+    matrix: Any
+    """The design, sparse."""
+    cell: Ints
+    """Rows that share a cell are replicates as far as the hypothesis goes."""
+    alike: Ints
+    """Rows that share every categorical term too."""
+    numbers: list[Floats]
+    """What the design still varies with among rows that are alike."""
+    labels: list[Label]
+    """Of each comparison."""
+    n_means: int
+    """How many means the comparisons involve."""
+    null: Any
+    """Takes the coefficients that are not tested to those of the design."""
+    description: str
+    hypotheses: list[Hypothesis] = field(default_factory=list)
+    layout: Layout | None = None
+    """With `x`, in place of the hypotheses."""
+    known: tuple[Floats, Floats] | None = None
+    """Ascending values of `x`, and their positions on the scaled axis."""
+    caveat: str | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether each group has its own mean, and there is nothing else."""
+        table = self.cohort.table
+        groups_alone = self.matrix.shape[1] == self.n_means == len(table.group.labels)
+        return groups_alone and not (table.is_repeated or self.layout or len(self.numbers))

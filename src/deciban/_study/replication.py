@@ -1,0 +1,45 @@
+"""Cells of a few donors are no replicates of the donors' condition."""
+
+import re
+
+import numpy as np
+from anndata import AnnData
+
+from ..stats.codes import combine
+from .columns import as_factor, column
+from .study import Study
+
+_LIKE_A_SAMPLE = re.compile(
+    r"(?<![a-z])(donor|patient|subject|sample|mouse|mice|animal|individual|participant|specimen"
+    r"|(bio)?replicate|rep|orig.?ident)s?(id|name)?(?![a-z])"
+)
+_FEWEST_SHALLOW, _FEWEST = 3, 20  # observations a sample, from which they are cells, not visits
+
+
+def refuse_cells_as_replicates(adata: AnnData, study: Study, *, shallow: bool) -> None:
+    """If a column that is named like a sample has several levels in a group, and none in two."""
+    arguments, formulas = study.arguments, study.formulas
+    if (
+        arguments.sample_key is not None
+        or arguments.groupby is None
+        or study.comparisons.against_rest
+    ):
+        return
+    if formulas is not None and arguments.groupby not in formulas.tested_variables:
+        return
+    for name in dict.fromkeys(adata.obs.columns):
+        words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).casefold()
+        if name in (arguments.groupby, arguments.split_by) or not _LIKE_A_SAMPLE.search(words):
+            continue
+        sample = as_factor(column(adata, name, "sample_key")).codes
+        if not (rows := study.used & (sample >= 0)).any():
+            continue
+        sample, group = combine(sample[rows]), combine(study.table.group.codes[rows])
+        nested = group.max() < sample.max() == combine(sample, group).max()
+        if nested and np.mean(np.bincount(sample)) >= (_FEWEST_SHALLOW if shallow else _FEWEST):
+            raise ValueError(
+                f"Each group of {arguments.groupby!r} has its own levels of {name!r}, so its cells "
+                "are no independent replicates: differences between those samples would pass for "
+                f"differences between the groups. Pass sample_key={name!r} to compare the samples, "
+                "or sample_key=False to take the cells as replicates on purpose."
+            )

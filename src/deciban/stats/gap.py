@@ -1,0 +1,199 @@
+"""The gap between two curves as an estimate: a value at each knot, its covariance, and their df."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from .._types import Bools, Floats
+from .estimate import Estimate, precision
+from .fitted import Fitted
+from .genewise import apply, in_slabs, of_genes
+from .model import Model
+from .sandwich import Calibration, Covariances, Support, Traces, calibrated
+from .variances import Variances
+
+Found = TypeVar("Found")
+
+_KEPT = 30_000_000  # elements of the genes' covariances, up to which they are computed only once
+
+
+@dataclass(frozen=True)
+class Repeated:
+    """With subjects, each gene has a covariance of its own, which is computed slab by slab."""
+
+    model: Model
+    maps: Floats
+    coefficients: Floats | None
+    _kept: dict[int, Covariances] = field(default_factory=dict)
+
+    @cached_property
+    def typical(self) -> Floats:
+        return self.model.clusters.covariance(self.maps)
+
+    @cached_property
+    def support(self) -> Support:
+        return self.model.clusters.support(self.maps)
+
+    def each(self, work: Callable[[Covariances, slice], Found]) -> Found:
+        model, clusters = self.model, self.model.clusters
+        variance = model.subjects.within.moderated  # type: ignore[union-attr]
+
+        def examined(fitted: Fitted, genes: slice) -> Found:
+            if (found := self._kept.get(genes.start)) is None:
+                found = clusters.covariances(fitted, self.maps, variance[genes])
+                if len(self.maps) ** 2 * model.n_genes <= _KEPT:
+                    self._kept[genes.start] = found
+            return work(found, genes)
+
+        return model.each(examined, 2 * len(self.maps), self.coefficients)
+
+
+@dataclass(frozen=True)
+class Slab:
+    """Some genes' gaps over their scales. Matrices have the genes first, or are one for all."""
+
+    genes: slice
+    z: Floats
+    covariance: Floats
+    precision: Floats
+    constant: Floats | None
+    """A direction that counts for nothing, if `precision` does not already ignore it."""
+    covariances: Covariances | None
+
+    def weigh(self, rows: Floats, vectors: Floats) -> Floats:
+        """`rows` (times the precision already) times vectors, less what a constant explains."""
+        products = apply(rows, vectors)
+        if self.constant is None:
+            return products
+        return products - apply(rows, self.constant) * (np.sum(self._towards * vectors, axis=0))
+
+    @cached_property
+    def _towards(self) -> Floats:
+        weighted = apply(self.precision, np.asarray(self.constant))
+        return weighted / np.sum(weighted * self.constant, axis=0)
+
+    @cached_property
+    def ss(self) -> Floats:
+        return np.maximum(np.sum(self.z * self.weigh(self.precision, self.z), axis=0), 0)
+
+    def along(self, shapes: Floats) -> tuple[Floats, Floats, Traces | None]:
+        """For shapes by knots: each one's score and information, as shapes by genes."""
+        rows = shapes @ self.precision
+        information = np.einsum("gdk,dk->dg", rows, shapes)
+        if self.constant is not None:
+            information = information - apply(rows, self.constant) * (shapes @ self._towards)
+        traces = None if self.covariances is None else self.covariances.along(rows)
+        return self.weigh(rows, self.z), information, traces
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Knots by genes. `value / scale` has the covariance of its slab."""
+
+    knots: Floats
+    shown: Floats
+    """What is reported: it passes over holes, and is measured from its anchor."""
+    value: Floats
+    scale: Floats
+    tested: Bools
+    covariance: Floats
+    """Of a typical gene."""
+    anchor: Floats | None
+    unevenness: Floats
+    variances: Variances
+    repeated: Repeated | None
+
+    @cached_property
+    def _range(self) -> tuple[Floats, Floats]:
+        """Curves on different grids have fewer heights between them than their gap has knots."""
+        sizes, directions = np.linalg.eigh(self.covariance)
+        return sizes[kept := sizes > 1e-10 * sizes[-1]], directions[:, kept]
+
+    @cached_property
+    def from_anchor(self) -> Floats:
+        return np.eye(len(self.knots)) - (0 if self.anchor is None else self.anchor)
+
+    @cached_property
+    def rank(self) -> Floats:
+        """By genes."""
+        rank = np.minimum(len(self._range[0]), self.tested.sum(axis=0)) - (self.anchor is not None)
+        return np.where(rank > 0, rank, np.nan)
+
+    def each(self, work: Callable[[Slab], Found], per_gene: int = 0) -> Found:
+        sizes, directions = self._range
+        shared = self.covariance[None], (directions / sizes @ directions.T)[None]
+
+        def examined(own: Covariances | None, genes: slice) -> Found:
+            tested, scale = of_genes(self.tested, genes), self.scale[:, genes]
+            z, constant = self.value[:, genes] / scale, None
+            if self.anchor is not None:
+                constant = tested / scale
+            if own is None:
+                return work(Slab(genes, z, *shared, constant, None))
+            if not tested.all():
+                both = tested.T[:, None] & tested.T[..., None]
+                own = Covariances(*(np.where(both, stack, 0) for stack in vars(own).values()))
+            if len(sizes) < len(self.knots):
+                inverse = (
+                    directions @ precision(directions.T @ own.model @ directions) @ directions.T
+                )
+            else:
+                inverse = precision(own.model)
+            if constant is not None:
+                weighted = apply(inverse, constant)
+                length = np.sum(weighted * constant, axis=0)[:, None, None]
+                inverse -= weighted.T[:, None] * weighted.T[..., None] / length
+            return work(Slab(genes, z, own.model, inverse, None, own))
+
+        if self.repeated is not None:
+            return self.repeated.each(examined)
+        size = max(len(self.knots), per_gene)
+        return in_slabs(lambda genes: examined(None, genes), self.value.shape[1], size)
+
+    def calibrated(self, traces: Traces | None, emphasis: Floats | None = None) -> Calibration:
+        """Of a form in the gap, in which the knots have this `emphasis`."""
+        if traces is None or self.repeated is None:
+            uneven = np.average(self.unevenness, axis=0, weights=emphasis)
+            return Calibration(np.fmax(uneven, 1), self.rank, self.variances.df)
+        model = self.repeated.model
+        assert model.subjects is not None
+        support = self.repeated.support.together()
+        return calibrated(traces, support, model.subjects, model.assumed.equal_var)
+
+    def estimate(self) -> Estimate:
+        """That the gap is zero, or constant if it has an anchor."""
+
+        def examined(slab: Slab) -> tuple[Floats, Traces | None]:
+            return slab.ss, slab.covariances and slab.covariances.traces(slab.precision)
+
+        ss, traces = self.each(examined)
+        noise, ss = self.calibrated(traces), (ss * self.variances.moderated)[None]
+        dims = int(noise.dims[0]) if noise.dims.size == 1 and noise.dims[0] > 0 else noise.dims
+        inflation, df, size = noise.inflation[None], noise.df, np.ones(1)
+        return Estimate(self.variances, self.rank, ss, None, None, inflation, dims, df, size)
+
+    @cached_property
+    def band(self) -> tuple[Floats, Floats]:
+        """The standard errors of `shown`, and their degrees of freedom."""
+        if self.repeated is None:
+            scale = self.scale * np.sqrt(np.fmax(self.unevenness, 1))
+            variance, df = self.anchored_variance(scale), self.variances.df
+        else:
+            traces = self.each(lambda slab: slab.covariances.along(self.from_anchor[None]))  # type: ignore[union-attr]
+            noise = self.calibrated(traces)
+            variance = traces.model * self.scale**2 * np.where(traces.model > 0, noise.inflation, 0)
+            df = np.fmin.reduce(np.where(traces.model > 0, noise.df, np.nan))
+        return np.sqrt(np.maximum(variance, 0)) + 0 * (self.shown + df), df + 0 * self.value[0]
+
+    def anchored_variance(self, scale: Floats) -> Floats:
+        """Of the gap from its anchor, if the typical covariance is stretched by `scale`."""
+        variance = scale**2 * np.diag(self.covariance)[:, None]
+        if self.anchor is None:
+            return variance
+        weights = scale * self.anchor[:, None]
+        shared = self.covariance @ weights
+        left = variance - 2 * scale * shared + np.sum(weights * shared, axis=0)
+        return left * (left > 1e-12 * variance)

@@ -1,0 +1,92 @@
+"""The one model behind all three tools: observations, a design, and the noise that they imply."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self, TypeVar
+
+import numpy as np
+
+from .._types import Floats
+from .design import Design
+from .dispersion import dispersion_of_cells, dispersion_trend
+from .fitted import Fitted, Residuals
+from .genewise import in_slabs, sliced
+from .observations import Abundances, Observations
+from .sandwich import Clusters
+from .subjects import Subjects, has_within_df
+from .variances import Assumptions, Variances
+
+Found = TypeVar("Found")
+
+
+@dataclass(frozen=True)
+class Model:
+    """Of genes that vary."""
+
+    design: Design
+    observations: Observations
+    assumed: Assumptions
+    subjects: Subjects | None
+
+    @classmethod
+    def of(
+        cls, design: Design, observations: Observations, assumed: Assumptions, n_means: int
+    ) -> Self:
+        """`n_means` is how many means the hypothesis compares."""
+        if isinstance(observations, Abundances):
+            observations = observations.padded(n_means)
+            if observations.within is not None:
+                dispersion = dispersion_of_cells(observations)
+            else:
+                within = design.subject is not None and has_within_df(design)
+                dispersion = dispersion_trend(
+                    design.with_offsets if within else design, observations
+                )
+            observations = replace(observations, dispersion=dispersion)
+        model = cls(design, observations, assumed, None)
+        if design.subject is None:
+            return model
+        return replace(model, subjects=Subjects.of(design, observations, model.typical, assumed))
+
+    @property
+    def n_genes(self) -> int:
+        return len(self.observations.level)
+
+    @cached_property
+    def typical(self) -> Floats:
+        """The rows' weights in a typical gene."""
+        observations = self.observations
+        if not isinstance(observations, Abundances):
+            return np.maximum(observations.weights.mean(axis=1), 1e-300)
+        if observations.within is not None:
+            return observations.n.max(axis=1)
+        strong = observations.total >= np.median(observations.total) * (1 - 1e-5)
+        mean = observations.sizes.max(axis=1) * np.exp(np.median(observations.level[strong]))
+        dispersion = np.median(np.asarray(observations.dispersion)[strong])
+        return np.maximum(mean / (1 + observations.share.max(axis=1) * dispersion * mean), 1e-300)
+
+    @cached_property
+    def clusters(self) -> Clusters:
+        assert self.subjects is not None
+        ratio = np.nanmedian(self.subjects.ratio[self.subjects.within.telling])
+        return Clusters(self.design, self.typical, float(np.nan_to_num(ratio)))
+
+    def each(
+        self, work: Callable[[Fitted, slice], Found], sides: int = 1, start: Floats | None = None
+    ) -> Found:
+        """Fit slab after slab, and join what `work` finds. It solves for that many `sides`."""
+        design = self.design if self.subjects is None else self.design.with_offsets
+
+        def examined(genes: slice) -> Found:
+            if self.subjects is None:
+                return work(Fitted.of(design, sliced(self.observations, genes)), genes)
+            return work(self.subjects.fitted(self.design, self.observations, genes, start), genes)
+
+        size = max(len(design.cell), design.plan.n_entries / 8, design.plan.size * sides / 8)
+        return in_slabs(examined, self.n_genes, size)
+
+    def variances(self, residuals: Residuals) -> Variances:
+        if self.subjects is not None:
+            return self.subjects.within
+        return Variances.of(residuals, self.observations, self.assumed)

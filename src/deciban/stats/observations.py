@@ -1,0 +1,265 @@
+"""What a model is fitted to: for each row of the design, a sample or the sums of a stratum.
+
+There are two scales. Each knows its own likelihood, and the rest of the package needs no more.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from .._types import Bools, Floats
+from .design import Design
+from .elimination import Factored
+from .genewise import of_genes, shared_if_equal, sliced, weighted_sum
+
+ROUNDING = 5e-15  # a standard deviation below this share of the values is rounding noise
+FIT_ROUNDING = 1e-12  # and so is a residual one below this share of the gene's spread
+ADDED_COUNT = 0.25  # to each compared mean, in proportion to depth, so that ratios stay finite
+_LONGEST_STEP = 1.5  # Newton's method on a logistic curve overshoots only from further away
+_MOST_STEPS = 60
+
+
+@dataclass(frozen=True)
+class Fit:
+    coefficients: Floats
+    fitted: Floats
+    """Rows by genes: a mean, or an expected count."""
+    weights: Floats
+    """The information in each row."""
+
+
+@dataclass(frozen=True)
+class Additive:
+    """Values whose effects add up, and whose noise does not depend on their mean."""
+
+    values: Floats
+    """Rows by genes, less `offset`, which keeps their digits when they lie far from zero."""
+    n: Floats
+    """The observations in each row."""
+    weights: Floats
+    """Their total weight: 0 where they are missing."""
+    offset: Floats
+    within: tuple[Floats, Floats, Floats] | None = None
+    """Of strata: the second, third and fourth powers of deviations from their mean, summed."""
+    floor: Floats | None = None
+    """The least that each gene's variance can be."""
+    telling: Bools | bool = True
+    """The genes that have a say in the prior."""
+
+    @classmethod
+    def of(cls, values: Floats, weights: Floats | None = None) -> Self:
+        """A row for each observation. NaN, or no weight, is missing."""
+        present = ~np.isnan(values) if weights is None else ~np.isnan(values) & (weights > 0)
+        n = shared_if_equal(present).astype(float)
+        offset = values[present.argmax(axis=0), np.arange(values.shape[1])]
+        centred = values - offset if n.all() else np.where(present, values - offset, 0)
+        return cls(centred, n, n if weights is None else n * np.fmax(weights, 0), offset)
+
+    @cached_property
+    def _mean(self) -> Floats:
+        counted = self.weights * (self.n > 0)  # a row of slopes has no observations of its own
+        return weighted_sum(counted, self.values) / counted.sum(axis=0)
+
+    @property
+    def level(self) -> Floats:
+        return self._mean + self.offset
+
+    @cached_property
+    def spread(self) -> Floats:
+        """The sum of squares about each gene's mean."""
+        between = weighted_sum(self.weights, (self.values - self._mean * (self.n > 0)) ** 2)
+        return between if self.within is None else between + self.within[0].sum(axis=0)
+
+    @cached_property
+    def rounding(self) -> Floats:
+        """The largest sum of squares that rounding alone explains."""
+        of_values = self.weights.sum(axis=0) * (ROUNDING * self.level) ** 2
+        return of_values + FIT_ROUNDING**2 * self.spread
+
+    @property
+    def varies(self) -> Bools:
+        return self.spread > self.rounding
+
+    def fit_beside(self, known: Floats, design: Design) -> Fit:
+        """With a known part in each row's mean."""
+        fit = replace(self, values=self.values - known).fit(design)
+        return replace(fit, fitted=fit.fitted + known)
+
+    def uncentred(self) -> Self:
+        """For hypotheses that the level of the values matters to."""
+        values = self.values + self.offset * (self.n > 0)
+        return replace(self, values=values, offset=np.zeros(len(self.offset)))
+
+    def with_pull(self, precision: Floats, count: int) -> Self:
+        """With a row for each of `count` subjects, which says that its offset is zero."""
+        values, weights = (
+            _extended(self.values, 0, count),
+            _extended(self.weights, precision, count),
+        )
+        return type(self)(values, _extended(self.n, 0, count), weights, self.offset)
+
+    def fit(self, design: Design, start: Fit | None = None, tolerance: float = 0) -> Fit:
+        factored = Factored.of(design.plan, self.weights)
+        coefficients = factored.solve(design.backward @ (self.weights * self.values))
+        if design.plan.n_entries > design.plan.size:  # a second step restores the lost digits
+            residuals = self.values - design.forward @ coefficients
+            coefficients += factored.solve(design.backward @ (self.weights * residuals))
+        return self.at(design, coefficients)
+
+    def at(self, design: Design, coefficients: Floats) -> Fit:
+        return Fit(coefficients, design.forward @ coefficients, self.weights)
+
+    def residuals(self, fit: Fit) -> Floats:
+        """Of each row, in units of the noise."""
+        return (self.values - fit.fitted) * np.sqrt(self.weights)
+
+    def squares(self, fit: Fit) -> Floats:
+        """Each row's part in the residual sum of squares."""
+        squares = self.residuals(fit) ** 2
+        return squares if self.within is None else squares + self.within[0]
+
+    def fourth_powers(self, fit: Fit) -> Floats:
+        shift = self.values - fit.fitted
+        square = shift * shift
+        if self.within is None:
+            return (square * self.weights) ** 2
+        m2, m3, m4 = self.within
+        total = m4 + 4 * shift * m3 + square * (6 * m2 + self.weights * square)
+        return total * (self.weights / np.maximum(self.n, 1))
+
+    def gain(self, fit: Fit, smaller: Fit) -> Floats:
+        """By how much a fit is better than that of a smaller model."""
+        return weighted_sum(self.weights, (fit.fitted - smaller.fitted) ** 2)
+
+
+@dataclass(frozen=True)
+class Abundances:
+    """Counts with mean m = size * exp(design @ coefficients), and variance m + dispersion * m^2."""
+
+    counts: Floats
+    """Rows by genes."""
+    n: Floats
+    """The observations in each row."""
+    sizes: Floats
+    """The sum of their size factors: 0 where they are missing."""
+    share: Floats
+    """By how much summing them shrinks the dispersion: 1 / n if they are equally deep."""
+    within: Floats | None = None
+    """Of strata of cells: the sum of (count - size * rate)^2 / size, about their own rate."""
+    dispersion: Floats | None = None
+    added: Floats | None = None
+    """The rate that has been added to each gene's."""
+
+    @cached_property
+    def total(self) -> Floats:
+        """Each gene's counts, without the added ones."""
+        total = self.counts.sum(axis=0)
+        return total if self.added is None else total - self.added * self.sizes.sum(axis=0)
+
+    @property
+    def level(self) -> Floats:
+        return np.log(self.total / self.sizes.sum(axis=0))
+
+    @property
+    def floor(self) -> Floats:
+        """The share of a typical observation's variance that is counting noise."""
+        return 1 / (1 + np.asarray(self.dispersion) * self.total / self.n.sum(axis=0))
+
+    @cached_property
+    def row_dispersion(self) -> Floats:
+        return self.share * (0 if self.dispersion is None else self.dispersion)
+
+    def padded(self, n_means: int) -> Self:
+        added = ADDED_COUNT * n_means / self.sizes.sum(axis=0)
+        return replace(self, counts=self.counts + added * self.sizes, added=added)
+
+    def fit_beside(self, known: Floats, design: Design) -> Fit:
+        return replace(self, sizes=self.sizes * np.exp(known)).fit(design)
+
+    def with_pull(self, precision: Floats, count: int) -> Self:
+        """As a count of `precision` where as many are expected, which makes offsets gamma."""
+        counts, sizes = (_extended(rows, precision, count) for rows in (self.counts, self.sizes))
+        n, share = (_extended(rows, 0, count) for rows in (self.n, self.share))
+        return type(self)(counts, n, sizes, share, None, self.dispersion, self.added)
+
+    def fit(self, design: Design, start: Fit | None = None, tolerance: float = 2e-3) -> Fit:
+        """Newton's method. Its error is about the square of the last step, at most `tolerance`."""
+        guess = self.counts if start is None else start.fitted
+        weights = guess / (1 + self.row_dispersion * guess)
+        logs = np.log(np.where(weights > 0, guess / self.sizes, 1))
+        coefficients = Factored.of(design.plan, weights).solve(design.backward @ (weights * logs))
+        if start is None and design.rank == len(self.counts):  # every row has its own mean
+            return self.at(design, coefficients)
+        genes, own, moving = np.arange(coefficients.shape[1]), self, coefficients
+        for _ in range(_MOST_STEPS):
+            step = own._newton_step(design, moving)
+            length = np.abs(design.forward @ step).max(axis=0)
+            moving = moving + step * np.minimum(_LONGEST_STEP / length, 1)
+            coefficients[:, genes] = moving
+            if not (unsettled := length > tolerance).any():
+                break
+            if not unsettled.all():
+                genes, moving = genes[unsettled], of_genes(moving, unsettled)
+                own = sliced(replace(own, within=None), unsettled)
+        return self.at(design, coefficients)
+
+    def _newton_step(self, design: Design, coefficients: Floats) -> Floats:
+        mean = self._expected(design, coefficients)
+        damping = 1 / (1 + self.row_dispersion * mean)
+        curvature = mean * damping**2 * (1 + self.row_dispersion * self.counts)
+        slope = design.backward @ ((self.counts - mean) * damping)
+        return Factored.of(design.plan, curvature).solve(slope)
+
+    def _expected(self, design: Design, coefficients: Floats) -> Floats:
+        return np.exp(np.minimum(design.forward @ coefficients, 300)) * self.sizes
+
+    def at(self, design: Design, coefficients: Floats) -> Fit:
+        mean = self._expected(design, coefficients)
+        return Fit(coefficients, mean, mean / (1 + self.row_dispersion * mean))
+
+    def residuals(self, fit: Fit) -> Floats:
+        return (
+            (self.counts / np.maximum(fit.fitted, 1e-300) - 1)
+            * np.sqrt(fit.weights)
+            * (self.sizes > 0)
+        )
+
+    def squares(self, fit: Fit) -> Floats:
+        pearson = self.residuals(fit) ** 2
+        if self.within is None:
+            # Among few replicates, Pearson's square understates an outlier, and the deviance
+            # overstates a low count. Their mean does well on real data of either kind.
+            return (pearson + self._deviance(self.counts, fit.fitted)) / 2
+        variance = fit.fitted * (1 + self.dispersion * fit.fitted / np.maximum(self.n, 1))
+        return pearson + self.within * self.sizes / np.maximum(variance, 1e-300)
+
+    def fourth_powers(self, fit: Fit) -> Floats:
+        return self.residuals(fit) ** 4
+
+    def gain(self, fit: Fit, smaller: Fit) -> Floats:
+        """Twice the log of the likelihood ratio."""
+        before, after = (self._deviance(self.counts, own.fitted) for own in (smaller, fit))
+        return np.maximum((before - after).sum(axis=0), 0)
+
+    def _deviance(self, counts: Floats, mean: Floats) -> Floats:
+        counts, mean = np.maximum(counts, 1e-300), np.maximum(mean, 1e-300)
+        return deviance(mean / counts, 1 / counts, self.row_dispersion)
+
+
+def deviance(ratio: Floats, counting: Floats, dispersion: Floats) -> Floats:
+    """The negative binomial deviance of a count of 1 / `counting`, from `ratio` times as much."""
+    dispersion = np.maximum(dispersion, 1e-12 * counting)
+    total = counting + dispersion
+    change = np.log1p((ratio - 1) * (dispersion / total))
+    return np.maximum(change * (total / dispersion) - np.log(ratio), 0) * (2 / counting)
+
+
+def _extended(rows: Floats, value: Floats | float, count: int) -> Floats:
+    extended = np.empty((len(rows) + count, max(rows.shape[1], np.size(value))))
+    extended[: len(rows)], extended[len(rows) :] = rows, value
+    return extended
+
+
+Observations = Additive | Abundances

@@ -1,0 +1,197 @@
+"""Errors that take whole subjects as the unit of evidence, whatever their correlation.
+
+The mixed model assumes that subjects differ by an offset. Each subject's part in an estimate shows
+what the error really is (Bell and McCaffrey 2002). All genes together show how far to believe that.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from .._types import Bools, Floats
+from .codes import members, rows_by_size
+from .design import Basis, Design
+from .fitted import Fitted
+from .genewise import operator
+from .prior import MIN_GENES
+from .subjects import Subjects
+
+_BLIND = 1e-8  # a direction this close to a leverage of 1 has no residual
+
+
+@dataclass(frozen=True)
+class Covariances:
+    """Of some estimates, as genes by estimates by estimates, over the variance within subjects."""
+
+    model: Floats
+    observed: Floats
+    offsets: Floats
+    """The part of `model` that the subjects' offsets make."""
+
+    def traces(self, metric: Floats) -> "Traces":
+        """Of a quadratic form in the estimates."""
+        model, observed = metric @ self.model, metric @ self.observed
+        first = [np.einsum("gii->g", model), np.einsum("gii->g", observed)]
+        second = [np.einsum("gij,gji->g", own, own) for own in (model, observed)]
+        return Traces(*first, np.einsum("gij,gij->g", metric, self.offsets), *second)
+
+    def along(self, directions: Floats) -> "Traces":
+        """Of linear forms, given as genes by forms by estimates."""
+        stacks = self.model, self.observed, self.offsets
+        return Traces(*(np.sum(directions @ own * directions, axis=-1).T for own in stacks))
+
+
+@dataclass(frozen=True)
+class Traces:
+    """With the genes last: the expected size of a form under each covariance."""
+
+    model: Floats
+    observed: Floats
+    offsets: Floats
+    model_square: Floats | None = None
+    observed_square: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A form is `inflation` times as large as the model says, and spreads like F(dims, df)."""
+
+    inflation: Floats
+    dims: Floats
+    df: Floats
+
+
+@dataclass(frozen=True)
+class Support:
+    """How well the subjects' residuals show the error of some estimates."""
+
+    df: Floats
+    visible: Floats
+    """The share of the variance that they show at all. A lone subject's does not."""
+
+    def together(self) -> Self:
+        weights = self.visible / max(self.visible.sum(), 1e-300)
+        df = 1 / np.sum(weights / self.df, keepdims=True)
+        return type(self)(np.nan_to_num(df[0], posinf=1), self.visible.mean(axis=0))
+
+
+class Clusters:
+    """The subjects of a design, as they are in a typical gene."""
+
+    def __init__(self, design: Design, weights: Floats, ratio: float) -> None:
+        subject, root = np.asarray(design.subject), np.sqrt(weights)
+        self._in_subject, self._design = members(subject), design
+        information = self._in_subject @ weights
+        shrink, unit = 1 - (1 + ratio * information) ** -0.5, root / np.sqrt(information)[subject]
+        rows = design.matrix.toarray() * root[:, None]
+        along = self._in_subject @ (rows * unit[:, None])
+        self._basis = Basis.of(rows - (shrink[subject] * unit)[:, None] * along[subject])
+
+        inflation, rotated, places = [], [], []
+        for own in rows_by_size(subject):
+            q, identity = self._basis.q[own], np.eye(own.shape[1])
+            values, vectors = np.linalg.eigh(identity - q @ q.mT)
+            block = (
+                vectors / np.sqrt(np.where(values > _BLIND, values, np.inf))[:, None]
+            ) @ vectors.mT
+            outer, by = unit[own][..., None] * unit[own][:, None], shrink[subject[own[:, :1, None]]]
+            inflation.append(block.ravel())
+            rotated.append(
+                ((identity - by * outer) @ block @ (identity + by / (1 - by) * outer)).ravel()
+            )
+            places.append(np.reshape(np.broadcast_arrays(own[..., None], own[:, None]), (2, -1)))
+        place = tuple(np.concatenate(places, axis=1))
+        # These undo the shrinking of residuals by the fit: of whitened ones, and of the model's.
+        self._inflation = sparse.csr_array((np.concatenate(inflation), place))
+        self._rotated = operator(sparse.csr_array((np.concatenate(rotated), place)))
+        entries = design.matrix.tocoo()
+        where = subject[entries.row] * design.matrix.shape[1] + entries.col, entries.row
+        shape = len(information) * design.matrix.shape[1], len(subject)
+        self._by_subject = sparse.csr_array((entries.data, where), shape)
+
+    def covariance(self, maps: Floats) -> Floats:
+        influence = maps @ self._basis.to_coefficients
+        return influence @ influence.T
+
+    def support(self, maps: Floats) -> Support:
+        """Satterthwaite's degrees of freedom for each row of maps of the coefficients."""
+        found, q = [], self._basis.q
+        for influence in maps @ self._basis.to_coefficients @ q.T:
+            inflated = self._inflation @ influence
+            own = self._in_subject @ inflated**2
+            explained = self._in_subject @ (inflated[:, None] * q)
+            lengths = np.sum(explained**2, axis=1)
+            mean = own.sum() - lengths.sum()
+            square = own @ (own - 2 * lengths) + np.sum((explained.T @ explained) ** 2)
+            visible = mean / max(influence @ influence, 1e-300)
+            found.append((mean**2 / square, min(visible, 1)) if visible > 1e-6 else (1, 0))
+        return Support(*np.array(found, dtype=float).T[..., None])
+
+    def parts(self, fitted: Fitted, maps: Floats) -> tuple[Floats, Floats, Floats]:
+        """Genes first: how the maps move with the equations, and each subject's part and offset."""
+        size, n_rows = maps.shape[1], len(self._design.cell)
+        right = np.pad(maps.T, ((0, fitted.design.plan.size - size), (0, 0)))
+        solved = np.ascontiguousarray(fitted.factored.solve(right[..., None]).T)
+        root = np.sqrt(fitted.fit.weights)
+        residuals = fitted.observations.residuals(fitted.fit)[:n_rows]
+        scores = self._by_subject @ (root[:n_rows] * (self._rotated @ residuals))
+        scores = np.ascontiguousarray(scores.T).reshape(scores.shape[1], -1, size)
+        moved = solved[..., :size]
+        return moved, moved @ scores.mT, solved[..., size:] * root[n_rows:].T[:, None]
+
+    def covariances(self, fitted: Fitted, maps: Floats, variance: Floats) -> Covariances:
+        moved, scores, offsets = self.parts(fitted, maps)
+        observed = scores @ scores.mT / variance[:, None, None]
+        return Covariances(moved @ maps.T, observed, offsets @ offsets.mT)
+
+    def variances(self, fitted: Fitted, maps: Floats, variance: Floats) -> Traces:
+        """The diagonals of `covariances`."""
+        moved, scores, offsets = self.parts(fitted, maps)
+        squares = [np.einsum("gks,gks->kg", own, own) for own in (scores, offsets)]
+        return Traces(np.einsum("gkp,kp->kg", moved, maps), squares[0] / variance, squares[1])
+
+
+def calibrated(traces: Traces, support: Support, subjects: Subjects, trusted: bool) -> Calibration:
+    """Shrink each gene's sandwich towards the model, if the model is not simply `trusted`."""
+    share = subjects.share_between(traces.offsets / traces.model)
+    df, own_df = (subjects.df(share, moderated=moderated) for moderated in (True, False))
+    dims = np.ones(1) if traces.model_square is None else traces.model**2 / traces.model_square
+    if trusted:
+        return Calibration(np.ones(df.shape), dims, df)
+    telling, v = subjects.within.telling & (subjects.within.residual > 0), support.df
+    if traces.observed_square is not None:
+        # If a few shapes make most of the noise, the form has fewer dimensions (Huynh and Feldt).
+        lumped = traces.observed_square / traces.observed**2
+        excess = dims * (v * lumped - 1) / np.maximum(v + 1 - 2 * lumped, 1e-3) - 1
+        excess = np.where(v > 1.5, excess, dims - 1)
+        mean = _mean(excess, telling)
+        belief = _belief(excess - mean, 4 / v**2, telling)
+        fewer = np.clip(1 + mean + belief * np.nan_to_num(excess - mean), 1, dims)
+        dims, df, own_df = dims / fewer, np.maximum(df / fewer, np.minimum(df, v)), own_df / fewer
+
+    ratio = traces.observed / (traces.model * subjects.own(share)) + (1 - support.visible)
+    ratio = np.where(np.isfinite(ratio), ratio, np.nan)
+    mean, added = _mean(ratio, telling), np.maximum(1 / (v * dims) - 1 / own_df, 0)
+    belief = _belief(ratio - 1, 2 * added * np.minimum(mean, 1) ** 2, telling)
+    inflation = mean + belief * np.nan_to_num(ratio - mean)
+    inflation = np.maximum(
+        inflation, subjects.within.floor / subjects.within.moderated * (1 - share)
+    )
+    df = np.where(support.visible > 0, 1 / (1 / df + belief * added), np.nan)
+    return Calibration(np.maximum(inflation, 1e-3), dims, df)
+
+
+def _mean(values: Floats, genes: Bools) -> Floats:
+    used = genes & ~np.isnan(values)
+    total = np.sum(values, axis=-1, where=used, keepdims=True)
+    return total / used.sum(axis=-1, keepdims=True)
+
+
+def _belief(deviations: Floats, chance: Floats, genes: Bools) -> Floats:
+    """The share of the genes' squared deviations that chance does not explain."""
+    if np.count_nonzero(genes) < MIN_GENES:
+        return np.ones(1)
+    expected = _mean(np.broadcast_to(chance, deviations.shape), genes)
+    return np.clip(np.nan_to_num(1 - expected / _mean(deviations**2, genes)), 0, 1)

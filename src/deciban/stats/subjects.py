@@ -1,0 +1,120 @@
+"""Each gene's variance within subjects and between them, each under a random variance prior."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from .._types import Floats
+from .codes import members
+from .design import Design
+from .elimination import Factored
+from .fitted import Fitted, Residuals
+from .genewise import in_slabs, of_genes, shared_if_equal, sliced
+from .observations import Abundances, Fit, Observations
+from .prior import fit_prior
+from .variances import Assumptions, Variances
+
+_LEAST_SHARE = 1e-6  # of the offsets in the variance of a subject's mean
+
+
+@dataclass(frozen=True)
+class _Strata:
+    """An analysis of variance, by genes."""
+
+    within: Residuals
+    total: Residuals
+    between_ss: Floats
+    between_df: Floats
+    information: Floats
+
+
+@dataclass(frozen=True)
+class Subjects:
+    """By genes. A subject's offset has `ratio` times the variance within subjects."""
+
+    within: Variances
+    ratio: Floats
+    information: Floats
+    """In a typical subject's mean, over the variance within."""
+    own_between: Floats
+    """The gene's own variance of subjects' means, over the one that it is given."""
+    own_between_df: Floats
+    between_df: Floats
+
+    @classmethod
+    def of(
+        cls, design: Design, observations: Observations, typical: Floats, assumed: Assumptions
+    ) -> Self:
+        """By the method of moments (Henderson's third). `typical` weighs the rows."""
+        blocks, n_genes = design.with_offsets, len(observations.level)
+        count = blocks.n_offsets
+
+        def analysed(genes: slice) -> _Strata:
+            own = sliced(observations, genes)
+            plain = Fitted.of(design, own)
+            fixed = Fitted.of(blocks, own.with_pull(np.zeros(1), count))
+            within = replace(fixed.fit, fitted=fixed.fit.fitted[:-count])
+            df = fixed.factored.rank - plain.factored.rank
+            return _Strata(
+                fixed.residuals, plain.residuals, own.gain(within, plain.fit), df.astype(float),
+                plain.fit.weights.sum(axis=0),
+            )  # fmt: skip
+
+        strata = in_slabs(analysed, n_genes, len(blocks.cell))
+        separable = has_within_df(design)
+        within = Variances.of(strata.within if separable else strata.total, observations, assumed)
+        df = shared_if_equal(strata.between_df)
+        information = strata.information * _share_between(design, typical)
+        own = np.where(df > 0, strata.between_ss / df, np.nan)
+        # Subjects differ more in genes that are noisier or, for abundances, stronger.
+        trend = np.log(information if isinstance(observations, Abundances) else within.moderated)
+        prior = fit_prior(np.where(within.telling, own, np.nan), df, trend=trend)
+        between = np.fmax(prior.moderate(strata.between_ss, df), within.moderated)
+        ratio = np.fmax((between / within.moderated - 1) * separable, _LEAST_SHARE) / information
+        return cls(within, ratio, information, own / between, df, df + prior.df)
+
+    def fitted(
+        self, design: Design, observations: Observations, genes: slice, start: Floats | None = None
+    ) -> Fitted:
+        """The mixed model of a slab of genes, from Henderson's equations."""
+        blocks = design.with_offsets
+        own = sliced(observations, genes).with_pull(
+            1 / of_genes(self.ratio, genes), blocks.n_offsets
+        )
+        fit: Fit = own.fit(blocks) if start is None else own.at(blocks, start[:, genes])
+        return Fitted(blocks, own, fit)
+
+    def share_between(self, offsets: Floats) -> Floats:
+        """The share of a variance that is estimated between subjects, from that of the offsets."""
+        return np.clip(offsets * (1 + 1 / (self.ratio * self.information)), 0, 1)
+
+    def df(self, share: Floats, *, moderated: bool) -> Floats:
+        """Satterthwaite's, for a variance with this share between subjects."""
+        within = self.within.df - (0 if moderated else self.within.prior.df)
+        between = self.between_df if moderated else self.own_between_df
+        return 1 / (share**2 / np.maximum(between, 1) + (1 - share) ** 2 / np.maximum(within, 1))
+
+    def own(self, share: Floats) -> Floats:
+        """The gene's own estimate of such a variance, over the moderated one."""
+        within = np.nan_to_num(self.within.residual / self.within.moderated, nan=1)
+        return share * np.nan_to_num(self.own_between, nan=1) + (1 - share) * within
+
+
+def has_within_df(design: Design) -> bool:
+    """Whether anything is left within subjects, once each has an offset."""
+    return len(design.cell) > rank_with_blocks(design.with_offsets, len(design.cell))
+
+
+def rank_with_blocks(blocks: Design, n_rows: int) -> int:
+    """Of a design with offsets that nothing draws towards zero."""
+    weights = (np.arange(len(blocks.cell)) < n_rows)[:, None].astype(float)
+    return int(Factored.of(blocks.plan, weights).rank[0])
+
+
+def _share_between(design: Design, weights: Floats) -> float:
+    """The offsets' variance counts this often in the mean square between, per unit of weight."""
+    sums = (members(np.asarray(design.subject), weights=weights) @ design.matrix).T.toarray()
+    explained = np.sum(sums * Factored.of(design.plan, weights[:, None]).solve(sums))
+    df = rank_with_blocks(design.with_offsets, len(weights)) - design.rank
+    return max(1 - explained / weights.sum(), 1e-6) / max(df, 1)
