@@ -12,6 +12,7 @@ STRETCH = "For lineages of different length, x_scale='unit' stretches each group
 MOST_BINS = 24  # that are chosen automatically
 SUPPORT = 15  # distinct values of each group in every segment, where the groups are large enough
 _FEWEST = 8  # values of a continuous x, below which one group of many is set aside
+_FEW, _LONG = 5, 0.2  # an end is too thin if that few observations span that share of the range
 _COVERING = 3  # samples of each group that must reach a place, or half of a smaller group's
 
 
@@ -41,7 +42,23 @@ def _shared_range(table: Table) -> tuple[float, float]:
             min(_COVERING, max((len(own) + 1) // 2, min(len(own), 2))) if (high > low).any() else 1
         )
         ends.append((np.sort(low[own])[needed - 1], np.sort(high[own])[-needed]))
-    return max(end for end, _ in ends), min(end for _, end in ends)
+    low, high = max(end for end, _ in ends), min(end for _, end in ends)
+    for x in table.positions_by_group:
+        x = np.unique(x[(x >= low) & (x <= high)])
+        high = min(high, _without_stragglers(x, high))
+        low = max(low, -_without_stragglers(-x[x <= high][::-1], -low))
+    return low, high
+
+
+def _without_stragglers(x: Floats, end: float) -> float:
+    """Where ascending values end, but for a few that would carry a long stretch on their own."""
+    if len(x) < 10 * _FEW:
+        return end
+    if end - x[-_FEW] <= _LONG * (end - x[0]):
+        return end
+    tail = np.arange(len(x) - len(x) // 10, len(x))
+    dense = x[tail] - x[tail - _FEW + 1] <= _LONG * (x[tail] - x[0]) / 2
+    return x[tail[dense].max(initial=tail[0])]
 
 
 def nearest_knot(x: Floats, knots: Floats) -> Ints:

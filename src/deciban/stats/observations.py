@@ -16,7 +16,7 @@ from .genewise import of_genes, shared_if_equal, sliced, weighted_sum
 
 ROUNDING = 5e-15  # a standard deviation below this share of the values is rounding noise
 FIT_ROUNDING = 1e-12  # and so is a residual one below this share of the gene's spread
-ADDED_COUNT = 0.25  # to each compared mean, in proportion to depth, so that ratios stay finite
+ADDED_COUNT = 0.5  # to each compared mean, in proportion to depth, so that ratios stay finite
 _LONGEST_STEP = 1.5  # Newton's method on a logistic curve overshoots only from further away
 _MOST_STEPS = 60
 
