@@ -1,7 +1,8 @@
 """Reading a result back."""
 
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,8 @@ from anndata import AnnData
 
 from .._messages import listed, not_found
 from .._study.arguments import as_list
-from .._study.columns import find_labels
+from .._study.axis import value_at
+from .._study.columns import column, find_labels
 from .._types import Floats, Ints
 from .layout import (
     DEFAULT_KEYS,
@@ -22,18 +24,35 @@ from .layout import (
 )
 
 
+def in_memory(value: Any) -> Any:
+    """An entry of `.uns` with plain arrays, where `read_lazy` leaves them on disk."""
+    if isinstance(value, Mapping):
+        return {name: in_memory(item) for name, item in value.items()}
+    if not hasattr(value, "compute"):
+        return value
+    array = np.asarray(value)
+    return array.astype(object) if array.dtype.kind in "TU" else array
+
+
+def _entries(adata: AnnData) -> dict[str, Any]:
+    # A copy, since another thread may be adding its result.
+    return {key: entry for key, entry in list(adata.uns.items()) if is_result(entry)}
+
+
 class Stored:
     """A result as read back from an AnnData."""
 
     def __init__(self, adata: AnnData, key: str, *tools: str) -> None:
-        known = [name for name, entry in adata.uns.items() if is_result(entry)]
+        known = _entries(adata)
         if key not in known:
             maker = next((tool for tool, default in DEFAULT_KEYS.items() if default == key), None)
             advice = (
                 f"Run deciban.tl.{maker or '...'} first" + ", or pass a key" * bool(known) + "."
             )
             raise not_found("The result", key, "adata.uns", known, advice)
-        self.adata, self.key, self.entry = adata, key, adata.uns[key]
+        self.adata, self.key, self.entry = adata, key, in_memory(known[key])
+        self._arrays: dict[str, Floats] = {}
+        self._totals: dict[str, tuple[Floats, Floats]] = {}
         refuse_newer(key, self.entry)
         self.tool, self.params = self.entry["tool"], self.entry["params"]
         if tools and self.tool not in tools:
@@ -48,6 +67,34 @@ class Stored:
                 f"Run deciban.tl.{self.tool} again."
             )
 
+    @classmethod
+    def or_usual(cls, adata: AnnData, key: str | None, *usual: str, having: str = "tool") -> Self:
+        """Without a key: the first `usual` one, or else the only one, of results with an entry."""
+        if key is None:
+            keys = [name for name, entry in _entries(adata).items() if having in entry]
+            only = keys[0] if len(keys) == 1 else usual[0]
+            key = next((name for name in usual if name in keys), only)
+        return cls(adata, key)
+
+    @classmethod
+    def with_curves(cls, adata: AnnData, key: str | None) -> Self:
+        stored = cls.or_usual(adata, key, "area", "bayes", "rvm", having="knots")
+        if not stored.has_curves:
+            raise ValueError(
+                f"The result {stored.key!r} is from {stored.tool} without x, so it has no curves. "
+                "Run it with x, or pass the key of a result that has curves."
+            )
+        return stored
+
+    @property
+    def has_curves(self) -> bool:
+        return "knots" in self.entry
+
+    @property
+    def has_group_means(self) -> bool:
+        """Format 1 has none."""
+        return f"{self.key}_group_mean" in self.entry["varm_keys"]
+
     @property
     def names(self) -> list[str]:
         """Of the statistics that this result has."""
@@ -60,7 +107,7 @@ class Stored:
     def table(self, name: str) -> pd.DataFrame:
         """One of the tables in `.uns`, with the label of each row's level of `split_by`."""
         table = pd.DataFrame(
-            {column: np.asarray(values) for column, values in self.entry[name].items()}
+            {part: np.asarray(values) for part, values in self.entry[name].items()}
         )
         if "splits" in self.entry and "level" in table:
             table["split"] = np.asarray(self.entry["splits"])[table["level"]]
@@ -75,32 +122,56 @@ class Stored:
         """Of each comparison."""
         return self.comparisons["level"].to_numpy()
 
-    def choose(self, group: Any, split: Any) -> Ints:
-        """The comparisons of some groups and levels of `split_by`. None means all."""
+    def choose(self, group: Any = None, reference: Any = None, split: Any = None) -> Ints:
+        """The comparisons of some groups, references and levels of `split_by`. None means all."""
         chosen = np.ones(len(self.comparisons), dtype=bool)
-        for name, wanted in (("group", group), ("split", split)):
-            if wanted is not None:
-                labels = list(dict.fromkeys(self.comparisons.get(name, [])))
-                place = f"the {'compared groups' if name == 'group' else 'levels'} of {self.key!r}"
-                if (
-                    name == "group"
-                    and isinstance(wanted, str)
-                    and wanted not in labels
-                    and wanted in self.entry.get("splits", [])
-                ):
-                    raise ValueError(f"{wanted!r} is a level of split_by: pass split={wanted!r}.")
-                found = find_labels(as_list(wanted), labels, f"{name}: the label", place)
-                chosen &= self.comparisons[name].isin([labels[i] for i in found]).to_numpy()
+        asked = {"group": group, "reference": reference, "split": split}
+        asked = {name: wanted for name, wanted in asked.items() if wanted is not None}
+        places = {"group": "compared groups", "reference": "references", "split": "levels"}
+        for name, wanted in asked.items():
+            labels = [label for label in dict.fromkeys(self.comparisons.get(name, [])) if label]
+            is_level = isinstance(wanted, str) and wanted in self.entry.get("splits", [])
+            if is_level and wanted not in labels:
+                raise ValueError(f"{wanted!r} is a level of split_by: pass split={wanted!r}.")
+            place = f"the {places[name]} of {self.key!r}"
+            found = find_labels(as_list(wanted), labels, f"{name}: the label", place)
+            chosen &= self.comparisons[name].isin([labels[i] for i in found]).to_numpy()
         if not chosen.any():
-            raise ValueError(f"The result {self.key!r} does not compare {group!r} in {split!r}.")
+            wishes = " and ".join(f"{name}={wanted!r}" for name, wanted in asked.items())
+            raise ValueError(f"The result {self.key!r} has no comparison with {wishes}.")
         return np.flatnonzero(chosen)
 
-    @property
+    @cached_property
     def against_rest(self) -> bool:
-        return bool(self.params["reference"] == "rest" and "rest" not in self.entry["groups"])
+        return "rest" in {*self.comparisons["reference"]} - {*self.entry["groups"]}
 
     def normalisation(self, level: int) -> str:
         return str(np.atleast_1d(self.entry["normalisation"])[level])
+
+    def analysed_levels(self, split: Any = None) -> list[int]:
+        """Of some levels of `split_by`, those that could be tested."""
+        chosen = np.unique(self.levels[self.choose(split=split)])
+        if not (levels := [int(level) for level in chosen if self.normalisation(level)]):
+            raise ValueError(
+                f"{split!r} could not be tested in {self.key!r}. Choose another split."
+            )
+        return levels
+
+    def n_rows(self, level: int) -> int:
+        """How many samples were analysed in a level: pools, or else observations."""
+        if "samples" in self.entry:
+            return int(np.count_nonzero(self.entry["samples"]["level"] == level))
+        return int(np.atleast_2d(self.entry["group_sizes"])[level].sum())
+
+    def x_at(self, positions: Floats, level: int) -> Floats:
+        """The values of `x` at some places on the axis of the areas."""
+        if self.params["x_scale"] not in ("log", "rank"):
+            return positions
+        knots = self.table("knots").query(f"level == {level}")
+        known = knots.drop_duplicates("position").sort_values("position")
+        return value_at(
+            positions, known["x"].to_numpy(), known["position"].to_numpy(), self.params["x_scale"]
+        )
 
     def gaps(self, comparison: int, genes: Ints, name: str = "gap") -> tuple[Floats, Floats]:
         """The positions of a comparison's knots, and a value there as genes by knots."""
@@ -110,11 +181,13 @@ class Stored:
 
     def array(self, name: str) -> Floats:
         """From `.varm`, with genes first."""
-        return np.asarray(self.adata.varm[f"{self.key}_{name}"])
+        if name not in self._arrays:  # a lazy object would read it from disk each time
+            self._arrays[name] = np.asarray(self.adata.varm[f"{self.key}_{name}"])
+        return self._arrays[name]
 
     def column(self, name: str) -> Floats:
         """From `.var`: the gene's only comparison, or its strongest."""
-        return np.asarray(self.adata.var[f"{self.key}_{name}"])
+        return np.asarray(column(self.adata, f"{self.key}_{name}", "key", "var"))
 
     def statistic(self, name: str, comparisons: Ints) -> Floats:
         """As comparisons by genes."""
@@ -128,6 +201,29 @@ class Stored:
         """One comparison's statistic, by genes."""
         return self.statistic(name, np.array([comparison]))[0]
 
+    def of_groups(self, name: str, labels: Any, levels: Ints) -> Floats:
+        """The "mean" or "detected" of some groups, as groups by genes. NaN for other labels."""
+        groups = pd.Index(self.entry["groups"])
+        found = groups.get_indexer(labels)
+        values = self.array(f"group_{name}").T[levels * len(groups) + found]
+        return np.where(found[:, None] < 0, np.nan, values)
+
+    def of_all(self, name: str, levels: Ints, but: Any = None) -> Floats:
+        """The same over all groups of each level, or over the rest of the groups `but`."""
+        sizes = np.atleast_2d(self.entry["group_sizes" if name == "mean" else "group_observations"])
+        if name not in self._totals:
+            values = self.array(f"group_{name}").T.reshape(*sizes.shape, -1)
+            self._totals[name] = (
+                np.einsum("lk,lkg->lg", sizes, np.nan_to_num(values)),
+                np.einsum("lk,lkg->lg", sizes, ~np.isnan(values)),
+            )
+        total, weight = (sums[levels] for sums in self._totals[name])
+        if but is not None:
+            own = self.of_groups(name, but, levels)
+            size = sizes[levels, pd.Index(self.entry["groups"]).get_indexer(but)][:, None]
+            total, weight = total - size * np.nan_to_num(own), weight - size * ~np.isnan(own)
+        return total / np.where(weight > 0, weight, np.nan)
+
     def strength(self, comparisons: Ints) -> Floats:
         names = {RANKED_BY[self.tool], "total"} & {*self.names}
         return strength(self.tool, {name: self.statistic(name, comparisons) for name in names})
@@ -136,7 +232,8 @@ class Stored:
         """For each gene, the comparison that `.var` shows. If it has none, one that was made."""
         if len(self.comparisons) == 1:
             return np.zeros(self.adata.n_vars, dtype=int)
-        parts = [part for part in ("group", "split") if part in self.comparisons]
+        labels = "group", "reference", "split"
+        parts = [part for part in labels if f"{self.key}_{part}" in self.entry["var_columns"]]
         shown = pd.MultiIndex.from_arrays([self.column(part) for part in parts])
         found = pd.MultiIndex.from_frame(self.comparisons[parts]).get_indexer(shown)
         analysed = [bool(self.normalisation(level)) for level in self.levels]

@@ -1,6 +1,8 @@
 """Writing a result: wholly or not at all, and never over the user's own data."""
 
-from collections.abc import Mapping
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,7 +23,17 @@ from .layout import (
     obs_digest,
     refuse_newer,
 )
+from .reading import in_memory
 from .strongest import strongest_columns
+
+_LOCK = threading.Lock()
+
+
+@contextmanager
+def one_writer() -> Iterator[None]:
+    """A write replaces `.var` or `.uns` whole, so of two at once one would be lost."""
+    with _LOCK:
+        yield
 
 
 @dataclass(frozen=True)
@@ -40,6 +52,7 @@ class Result:
     """As levels by genes."""
 
 
+@one_writer()
 def claim(adata: Any, tool: str, key_added: Any, *, copy: bool) -> str:
     """The key to write under, once it is clear that writing will be possible."""
     if not isinstance(adata, AnnData):
@@ -63,6 +76,7 @@ def claim(adata: Any, tool: str, key_added: Any, *, copy: bool) -> str:
     return key
 
 
+@one_writer()
 def write(adata: AnnData, key: str, result: Result) -> None:
     """Replace whatever was under `key`, wholly or not at all."""
     comparisons = result.summary["comparisons"]
@@ -104,12 +118,13 @@ def _owned(adata: AnnData, key: str) -> dict[str, list[str]]:
     """The names in `.var` and `.varm` that belong to an earlier result under `key`."""
     if is_result(earlier := adata.uns.get(key, {})):
         refuse_newer(key, earlier)
-        return {part: list(earlier[part]) for part in ("var_columns", "varm_keys")}
+        return {part: list(in_memory(earlier[part])) for part in ("var_columns", "varm_keys")}
     # Concatenating and aggregating keep .var but drop .uns. A full set of columns is still ours.
     for names in STATISTICS.values():
         always = [name for name in names if name not in OPTIONAL]
         if all(f"{key}_{name}" in adata.var.columns for name in always):
-            own = [f"{key}_{name}" for name in (*names, "group", "split", *CURVE_ARRAYS)]
+            others = "group", "reference", "split", "group_mean", "group_detected", *CURVE_ARRAYS
+            own = [f"{key}_{name}" for name in (*names, *others)]
             return {"var_columns": own, "varm_keys": own}
     return {"var_columns": [], "varm_keys": []}
 

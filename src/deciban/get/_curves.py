@@ -1,26 +1,24 @@
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from .._docs import documented
 from .._store import Stored
-from .._study.axis import value_at
 from .._types import Ints
 from ..stats.intervals import stretches
-from ._genes import find_genes, gene_names
+from ._derived import references_differ
+from ._genes import Genes, find_genes, gene_names
 
 
 @documented
 def curves(
     adata: AnnData,
-    genes: str | Sequence[str] | None = None,
+    genes: Genes = None,
+    key: str | None = None,
     *,
-    key: str = "area",
     gene_symbols: str | None = None,
 ) -> pd.DataFrame:
-    """The curves of :func:`~deciban.tl.area_between_curves`: a row for each gene, group and knot.
+    """The curves of a tool that was run with `x`: a row for each gene, group and knot.
 
     Parameters
     ----------
@@ -28,7 +26,7 @@ def curves(
         Holds the result.
     {genes}
     key
-        The result's key.
+        The result's key. None takes "area", or else another result that has curves.
     {gene_symbols}
 
     Returns
@@ -43,7 +41,7 @@ def curves(
     >>> db.get.curves(adata, "gene_0001").shape
     (12, 6)
     """
-    stored = Stored(adata, key, "area_between_curves")
+    stored = Stored.with_curves(adata, key)
     positions = find_genes(adata, genes, gene_symbols, unique=False)
     knots = stored.table("knots").query("not rest")
     rows = np.tile(np.arange(len(knots)), len(positions))
@@ -60,21 +58,24 @@ def curves(
 @documented
 def intervals(
     adata: AnnData,
-    genes: str | Sequence[str] | None = None,
+    genes: Genes = None,
+    key: str | None = None,
     *,
-    key: str = "area",
     alpha: float = 0.05,
     gene_symbols: str | None = None,
 ) -> pd.DataFrame:
     """The stretches of `x` on which two curves differ, a row for each.
 
+    A stretch must leave a simultaneous band around the gap. It reaches as far as the pointwise band
+    leaves out zero, and across dips in which the gap keeps its sign and stays clear of zero.
+
     Parameters
     ----------
     adata
-        Holds the result of :func:`~deciban.tl.area_between_curves`.
+        Holds the result of a tool that was run with `x`.
     {genes}
     key
-        The result's key.
+        The result's key. None takes "area", or else another result that has curves.
     alpha
         The chance that a gene whose curves are equal gets any stretch, over the whole axis. It is
         not corrected over genes, so choose those by `padj` first.
@@ -82,8 +83,8 @@ def intervals(
 
     Returns
     -------
-    The columns `gene`, `group`, `split` (with `split_by`), `start`, `end` and `signed`, which is
-    the stretch's area, group minus reference.
+    The columns `gene`, `group`, `reference` (if those differ), `split` (with `split_by`), `start`,
+    `end` and `signed`, which is the stretch's area, group minus reference.
 
     Examples
     --------
@@ -92,17 +93,17 @@ def intervals(
     >>> db.get.intervals(adata).columns.tolist()
     ['gene', 'group', 'start', 'end', 'signed']
     """
-    stored = Stored(adata, key, "area_between_curves")
+    stored = Stored.with_curves(adata, key)
     positions = find_genes(adata, genes, gene_symbols, unique=False)
     parts = []
-    for comparison, knots in stored.table("gap_knots").groupby("comparison"):
+    for comparison in np.unique(stored.entry["gap_knots"]["comparison"]):
         found = stretches_of(stored, comparison, positions, alpha)
         for end in ("start", "end"):
-            known = knots["x"].to_numpy(), knots["position"].to_numpy()
-            found[end] = value_at(found[end].to_numpy(), *known, stored.params["x_scale"])
+            found[end] = stored.x_at(found[end].to_numpy(), stored.levels[comparison])
         parts.append(found.assign(comparison=comparison))
     found = pd.concat(parts).sort_values("gene", kind="stable", ignore_index=True)
-    labels = stored.comparisons.filter(["group", "split"]).take(found.pop("comparison"))
+    naming = ["group", "reference", "split"] if references_differ(stored) else ["group", "split"]
+    labels = stored.comparisons.filter(naming).take(found.pop("comparison"))
     names = pd.DataFrame(
         {"gene": gene_names(adata, gene_symbols).take(positions[found.pop("gene")])}
     )
@@ -115,5 +116,10 @@ def stretches_of(stored: Stored, comparison: int, genes: Ints, alpha: float) -> 
         raise ValueError(f"alpha must lie between 0 and 1, such as 0.05, not {alpha!r}.")
     (x, gaps) = stored.gaps(comparison, genes)
     (_, errors) = stored.gaps(comparison, genes, "gap_se")
-    found = stretches(x, gaps, errors, stored.array("gap_df")[genes, comparison], alpha)
+    whole = (
+        stored.entry["format"] > 1
+    )  # a saved result keeps the intervals that it was reported with
+    found = stretches(
+        x, gaps, errors, stored.array("gap_df")[genes, comparison], alpha, whole=whole
+    )
     return pd.DataFrame(dict(zip(("gene", "start", "end", "signed"), found, strict=True)))

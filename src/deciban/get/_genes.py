@@ -1,6 +1,7 @@
 """Genes by name and by rank."""
 
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,9 @@ from .._store import Stored
 from .._study.arguments import as_list
 from .._study.columns import column
 from .._types import Floats, Ints
+
+Genes: TypeAlias = str | Sequence[str] | None
+Labels: TypeAlias = Hashable | Sequence[Hashable] | None
 
 
 def gene_names(adata: AnnData, gene_symbols: str | None) -> pd.Index:

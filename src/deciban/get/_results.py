@@ -1,4 +1,4 @@
-from collections.abc import Hashable, Sequence
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -7,7 +7,8 @@ from anndata import AnnData
 from .._docs import documented
 from .._store import Stored
 from .._threads import in_threads, spans
-from ._genes import best_first, gene_names
+from ._derived import available, derived, effects, scores
+from ._genes import Labels, best_first, gene_names
 
 
 @documented
@@ -15,11 +16,14 @@ def results(
     adata: AnnData,
     key: str,
     *,
-    group: Hashable | Sequence[Hashable] | None = None,
-    split: Hashable | Sequence[Hashable] | None = None,
+    group: Labels = None,
+    split: Labels = None,
+    reference: Labels = None,
+    direction: Literal["up", "down"] | None = None,
+    max_padj: float | None = None,
     gene_symbols: str | None = None,
 ) -> pd.DataFrame:
-    """A result as a table: a row for each gene and comparison, best first within each.
+    """A result as a table: a row for each gene and comparison, best first and untested last.
 
     Parameters
     ----------
@@ -28,33 +32,54 @@ def results(
     key
         The result's key: "bayes", "rvm", "area" or a `key_added`.
     {comparison}
+    reference
+        Where a group has several references, the one to use.
+    direction
+        Keep only the genes that are higher ("up") or lower ("down") than in the reference.
+    max_padj
+        Keep only the genes up to this `padj`. For a Bayes factor K, 1 / K is adjusted.
     {gene_symbols}
 
     Returns
     -------
-    The columns `gene`, `group`, `reference`, `split` (with `split_by`), and the statistics.
+    The columns `gene`, `group`, `reference`, `split` (with `split_by`), and the statistics. Where
+    there is a direction, `score` is a signed z without ties, for gene set tools. For groups, `mean`
+    and `mean_reference` are normalised means, and `detected` and `detected_reference` the shares
+    of observations above zero.
 
     Examples
     --------
     >>> adata = db.datasets.simulate_time_course()
     >>> db.tl.bayes_factors(adata, "condition", covariates="time")
-    >>> db.get.results(adata, "bayes").loc[0, ["group", "reference"]].tolist()
+    >>> db.get.results(adata, "bayes", direction="up").loc[0, ["group", "reference"]].tolist()
     ['treated', 'control']
     """
+    if direction not in (None, "up", "down"):
+        raise ValueError(f"direction must be 'up', 'down' or None, not {direction!r}.")
+    if max_padj is not None and not 0 <= max_padj <= 1:
+        raise ValueError(f"max_padj must lie between 0 and 1, such as 0.05, not {max_padj!r}.")
     stored, n_genes = Stored(adata, key), adata.n_vars
-    chosen, names = stored.choose(group, split), gene_names(adata, gene_symbols)
-    order = np.empty((len(chosen), n_genes), dtype=np.intp)
-    values = np.empty((len(stored.names), *order.shape))
+    chosen, names = stored.choose(group, reference, split), gene_names(adata, gene_symbols)
+    columns, order = available(stored), np.empty((len(chosen), n_genes), dtype=np.intp)
+    values, kept = np.empty((len(columns), *order.shape)), np.ones(order.shape, dtype=bool)
 
     def fill(batch: slice) -> None:
-        order[batch] = best_first(stored.strength(chosen[batch]))
-        for out, name in zip(values, stored.names, strict=True):
-            out[batch] = np.take_along_axis(stored.statistic(name, chosen[batch]), order[batch], 1)
+        own = chosen[batch]
+        order[batch] = ranks = best_first(stored.strength(own))
+        for out, name in zip(values, columns, strict=True):
+            found = scores(stored, own, ranks) if name == "score" else derived(stored, name, own)
+            out[batch] = np.take_along_axis(found, ranks, 1)
+        if direction is not None:
+            signed = effects(stored, own) * (1 if direction == "up" else -1)
+            kept[batch] &= np.take_along_axis(signed > 0, ranks, 1)
+        if max_padj is not None:
+            kept[batch] &= np.take_along_axis(derived(stored, "padj", own) <= max_padj, ranks, 1)
 
     list(in_threads(fill, spans(len(chosen), (1 << 17) / max(n_genes, 1))))
-    table = pd.DataFrame(values.reshape(len(values), -1).T, columns=stored.names, copy=False)
+    rows = slice(None) if kept.all() else kept.ravel()
+    table = pd.DataFrame(values.reshape(len(values), -1)[:, rows].T, columns=columns, copy=False)
     labels = stored.comparisons.iloc[chosen].filter(["group", "reference", "split"])
-    table.insert(0, "gene", names.take(order.ravel()))
+    table.insert(0, "gene", names.take(order.ravel()[rows]))
     for place, name in enumerate(labels.columns, 1):
-        table.insert(place, name, pd.Index(labels[name]).repeat(n_genes))
+        table.insert(place, name, pd.Index(labels[name]).repeat(kept.sum(axis=1)))
     return table

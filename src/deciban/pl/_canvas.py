@@ -1,7 +1,6 @@
 """Panels, legends and labels, in the user's style."""
 
-import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import matplotlib as mpl
@@ -10,21 +9,15 @@ import numpy as np
 import scanpy as sc
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.text import OffsetFrom
 from numpy.typing import NDArray
 
-from .._types import Floats
+from ._names import name_points
+from ._style import LITERAL, wrapped
 
-LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # users' labels are not markup
-GREY, INK = "#9aa0a6", "#202124"
 MOST_PANELS = 60
-RASTER_ABOVE = 1000  # points
+MOST_INSIDE = 10  # entries of a legend within a user's panel; more would hide the plot
 
 Drawn = Axes | NDArray[Any] | None
-
-
-def wrapped(text: str, width: int) -> str:
-    return text if len(text) <= width else textwrap.fill(text, width)
 
 
 class Canvas:
@@ -38,13 +31,18 @@ class Canvas:
         most_columns: int = 4,
         size: tuple[float, float] = (19, 17),
         margin: float = 2,
+        tight: bool = False,
     ) -> None:
-        """`size` is the least that a panel needs and `margin` the room beside all, in ems."""
+        """`size` is the least that a panel needs and `margin` the room beside all, in ems.
+
+        A `tight` panel is no taller than it needs, whatever the usual size of figures.
+        """
         if not 0 < count <= MOST_PANELS:
             raise ValueError(
                 f"A figure holds 1 to {MOST_PANELS} panels, not {count:,}. Name some genes."
             )
         self.is_own = ax is None
+        self.names: dict[Axes, Any] = {}  # each panel's name, x and y, placed once all else is
         if ax is not None:
             self.axes = list(np.ravel(ax))
             if len(self.axes) != count:
@@ -58,7 +56,7 @@ class Canvas:
             rows = -(-count // most_columns)
             self.columns, em = -(-count // rows), mpl.rcParams["font.size"] / 72
             width, height = np.array(mpl.rcParams["figure.figsize"]) * (1 if count == 1 else 0.42)
-            panel = max(width, size[0] * em), max(height, size[1] * em)
+            panel = max(width, size[0] * em), max(0 if tight else height, size[1] * em)
             figsize = panel[0] * self.columns + margin * em, panel[1] * rows + 3 * em
             inches = 0.85 * panel[0]
             self.figure = plt.figure(figsize=figsize, layout="constrained")
@@ -111,45 +109,33 @@ class Canvas:
         blanks = [" "] * len(labels)  # matplotlib would skip a label that starts with "_"
         if self.is_own:
             room = self.figure.get_figwidth() * 72 / (0.833 * mpl.rcParams["font.size"])
-            widths = [min(len(label), 40) * 0.52 + 3.6 for label in labels]
+            widths = [min(len(label), 40) * 0.55 + 3.8 for label in labels]
             columns = len(labels) if sum(widths) < room else max(int(room / max(widths)), 1)
+            rows = -(-len(labels) // columns) * max(label.count("\n") + 1 for label in labels)
+            self.grow(1.2 * (rows - 1))
             legend = self.figure.legend(
                 handles, blanks, loc="outside lower center", ncols=columns, **options
             )
+        elif len(labels) > MOST_INSIDE:
+            return
         else:
+            options["fontsize"] = "x-small"
             legend = self.axes[0].legend(handles, blanks, loc="best", **options)
         for text, label in zip(legend.get_texts(), labels, strict=True):
             text.set(text=label, **LITERAL)
 
+    def grow(self, ems: float) -> None:
+        """Make room below the panels."""
+        if self.is_own:
+            inches = ems * mpl.rcParams["font.size"] / 72
+            self.figure.set_figheight(self.figure.get_figheight() + inches)
+
     def finish(self, show: bool | None) -> Drawn:
+        if self.names and self.figure.get_layout_engine() is not None:
+            self.figure.figure.draw_without_rendering()  # settles the panels' sizes
+        for ax, named in self.names.items():
+            name_points(ax, named)
         if (sc.settings.autoshow and self.is_own) if show is None else show:
             plt.show()
             return None
         return self.axes[0] if len(self.axes) == 1 else np.array(self.axes, dtype=object)
-
-
-def scatter(ax: Axes, x: Floats, y: Floats, *, many: bool, **style: Any) -> None:
-    """Points, as pixels if there are `many` in the panel, so that a PDF stays small."""
-    ax.plot(x, y, linestyle="none", marker="o", markeredgewidth=0, rasterized=many, **style)
-
-
-def name_points(ax: Axes, points: Sequence[tuple[str, Any, Any]], side: str) -> None:
-    """Names in a column at one side, each with a line to its point, so that none can overlap."""
-    size, right = mpl.rcParams["font.size"] * 0.75, side == "right"
-    shown = [(shortened(name), x, y) for name, x, y in sorted(points, key=lambda point: -point[2])]
-    inset = 4 + 0.68 * size * max((len(name) for name, _, _ in shown), default=0)
-    line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "relpos": (1 - right, 0.5)}
-    style = {"size": size, "va": "center", "ha": "left" if right else "right", "arrowprops": line}
-    for row, (name, x, y) in enumerate(shown):
-        place = -inset if right else inset, -size * (0.8 + 1.35 * row)
-        corner = OffsetFrom(ax, (float(right), 1))
-        ax.annotate(name, (x, y), place, textcoords=corner, **style, **LITERAL).set_in_layout(False)
-
-
-def name_width(names: Iterable[str]) -> float:
-    """The room, in ems, that `name_points` needs for the longest of some names."""
-    return 1 + 0.52 * max((len(shortened(name)) for name in names), default=0)
-
-
-def shortened(name: str) -> str:
-    return name if len(name) <= 20 else name[:12] + "\N{HORIZONTAL ELLIPSIS}" + name[-7:]

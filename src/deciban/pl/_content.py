@@ -1,5 +1,6 @@
 """What the plots share: which genes and comparisons to show, their colours and their wording."""
 
+from collections.abc import Callable
 from typing import Any
 
 import matplotlib as mpl
@@ -8,13 +9,18 @@ import pandas as pd
 import scanpy as sc
 from matplotlib.axes import Axes
 
+from .._pipeline.recall import Recalled, recall
 from .._store import Stored
-from .._study.columns import column
-from .._types import Floats, Ints
+from .._store.reading import in_memory
+from .._study.columns import as_factor, column
+from .._types import Bools, Floats, Ints
+from ..get._derived import comparison_labels
 from ..get._genes import find_genes, top_genes
-from ._canvas import GREY, LITERAL, wrapped
+from ._style import GREY, label_ticks, wrapped
 
 MOST_COMPARISONS = 12  # that get a panel each
+DECISIVE = 20  # decibans
+ALPHA = 0.05
 
 
 def chosen_genes(
@@ -43,32 +49,71 @@ def comparison_panels(stored: Stored, comparisons: Ints, ax: Any) -> list[tuple[
     return [(comparison_title(stored, own), np.full(len(genes), own)) for own in comparisons]
 
 
-def statistic_in(stored: Stored, name: str, comparison_of_gene: Ints) -> Floats:
+def in_own(values_in: Callable[[Ints], Floats], comparison_of_gene: Ints) -> Floats:
+    """Each gene's value in its own comparison."""
     distinct, row = np.unique(comparison_of_gene, return_inverse=True)
-    return stored.statistic(name, distinct)[row, np.arange(len(row))]
+    return values_in(distinct)[row, np.arange(len(row))]
 
 
 def comparison_title(stored: Stored, comparison: int) -> str:
+    row, params = stored.comparisons.iloc[comparison], stored.params
+    label = comparison_labels(stored, in_full=True)[comparison]
+    if row["reference"] or row["group"] != "all":
+        return label
+    what = f"all groups of {params['groupby']}" if params["groupby"] else f"along {params.get('x')}"
+    return what + label.removeprefix("all")
+
+
+def gene_detail(stored: Stored, comparison: int, gene: int) -> str:
+    """The lines under a gene's name: its evidence, and for what, unless the panel shows that."""
+
+    def value(name: str) -> float:
+        return stored.of_comparison(name, comparison)[gene] if name in stored.names else np.nan
+
+    total, padj = value("total"), value("padj")
+    notes = [
+        (total, f"area {total:,.0f}" if total >= 1000 else f"area {total:.3g}"),
+        (value("decibans"), f"{value('decibans'):,.0f} decibans"),
+        (padj, "adj. p < 1e-300" if padj < 1e-300 else f"adj. p = {padj:.2g}"),
+    ]
+    detail = ", ".join(text for number, text in notes if not np.isnan(number)) or "not tested"
     row = stored.comparisons.iloc[comparison]
-    what = f"{row['group']} vs {row['reference']}" if row["reference"] else row["group"]
-    what = f"all groups of {stored.params['groupby']}" if what == "all" else what
-    return f"{what} in {row['split']}" if "split" in row else what
+    plain = len(stored.comparisons) == 1 and (row["reference"] or row["group"] == "all")
+    return detail if plain else f"{comparison_title(stored, comparison)}\n{detail}"
 
 
-def gene_detail(stored: Stored, comparison: int, detail: str) -> str:
-    """The lines under a gene's name, which say the comparison if there are several."""
-    several = len(stored.comparisons) > 1
-    return f"{comparison_title(stored, comparison)}\n{detail}" if several else detail
+def discoveries(stored: Stored, comparisons: Ints) -> tuple[Bools, str]:
+    """As comparisons by genes, and the rule in words."""
+    if stored.tool == "bayes_factors":
+        return stored.statistic("decibans", comparisons) > DECISIVE, f"over {DECISIVE} decibans"
+    return stored.statistic("padj", comparisons) < ALPHA, f"adj. p < {ALPHA}"
+
+
+def recall_each(stored: Stored, genes: Ints, comparisons: Ints) -> list[tuple[Recalled, Floats]]:
+    """For each gene, the samples in the level of its comparison, and its values in them."""
+    found, levels = {}, stored.levels[comparisons]
+    for level in np.unique(levels):
+        own = np.unique(genes[levels == level])
+        recalled = recall(stored, own, level)
+        found |= {(level, g): (recalled, v) for g, v in zip(own, recalled.values.T, strict=True)}
+    return [found[pair] for pair in zip(levels, genes, strict=True)]
+
+
+def sides_of(recalled: Recalled, stored: Stored, comparison: int) -> Any:
+    """Each sample's group, or "rest" if that is how the comparison sees it."""
+    row, labels = stored.comparisons.iloc[comparison], recalled.table.group.text()
+    against_rest = stored.against_rest and row["reference"] == "rest"
+    return np.where(labels == row["group"], labels, "rest") if against_rest else labels
 
 
 def group_colours(stored: Stored) -> dict[str, Any]:
     """As scanpy would colour the groups, without writing to `.uns`."""
     adata, groupby, labels = stored.adata, stored.params["groupby"], list(stored.entry["groups"])
-    palette, everyone = adata.uns.get(f"{groupby}_colors"), labels
-    if groupby in adata.obs.columns:
-        everyone = [
-            str(label) for label in pd.Categorical(column(adata, groupby, "groupby")).categories
-        ]
+    palette, everyone = in_memory(adata.uns.get(f"{groupby}_colors")), labels
+    if groupby is not None and groupby in adata.obs.columns:
+        held = column(adata, groupby, "groupby")
+        is_categorical = isinstance(held.dtype, pd.CategoricalDtype)
+        everyone = [*map(str, held.cat.categories)] if is_categorical else as_factor(held).labels
     if isinstance(palette, dict):
         palette = [palette.get(label, GREY) for label in everyone]
     if palette is None or len(palette) < len(everyone):
@@ -82,13 +127,24 @@ def group_colours(stored: Stored) -> dict[str, Any]:
             (colours for colours in options if len(colours) >= len(everyone)), palettes.default_102
         )
     place = {label: i for i, label in enumerate(dict.fromkeys([*everyone, *labels]))}
-    return {label: palette[place[label] % len(palette)] for label in labels}
+    colours = {label: palette[place[label] % len(palette)] for label in labels}
+    return colours | {"rest": GREY} if stored.against_rest else colours
 
 
 def value_name(stored: Stored) -> str:
     if stored.params["counts"]:
-        return "log2 normalised counts"
+        return "log2 counts per million" if "scale" in stored.entry else "log2 normalised counts"
     return "log expression" if "log1p" in stored.adata.uns else "expression"
+
+
+def effect_name(stored: Stored) -> str:
+    name = "log2 fold change" if stored.params["counts"] else f"difference in {value_name(stored)}"
+    return f"mean {name}" if stored.has_curves else name
+
+
+def analysed_name(stored: Stored) -> str:
+    change = stored.params.get("baseline") is not None
+    return "change in " * change + value_name(stored)
 
 
 def x_name(stored: Stored) -> str:
@@ -108,14 +164,4 @@ def mark_x(ax: Axes, stored: Stored, knots: pd.DataFrame) -> None:
     knots = knots.iloc[:: -(-len(knots) // 7)]
     names = stored.entry.get("x_names")
     labels = [f"{x:.3g}" if names is None else wrapped(names[round(x)], 16) for x in knots["x"]]
-    crowded = sum(map(len, labels)) > 22
-    slant: dict[str, Any] = (
-        {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    )
-    ax.set_xticks(knots["position"], labels, **slant, **LITERAL)
-
-
-def p_text(padj: float) -> str:
-    if np.isnan(padj):
-        return ""
-    return "adj. p < 1e-300" if padj < 1e-300 else f"adj. p = {padj:.2g}"
+    label_ticks(ax, knots["position"], labels, slanted=sum(map(len, labels)) > 22)

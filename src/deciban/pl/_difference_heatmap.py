@@ -1,46 +1,62 @@
-from collections.abc import Hashable, Sequence
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
+import pandas as pd
 from anndata import AnnData
+from matplotlib.axes import Axes
 
 from .._docs import documented
 from .._store import Stored
 from .._types import Floats, Ints
 from ..get._curves import stretches_of
-from ..get._genes import gene_names
+from ..get._derived import comparison_labels
+from ..get._genes import Genes, Labels, gene_names
 from ..stats.area import interpolation
-from ._canvas import LITERAL, Canvas, Drawn, wrapped
-from ._content import MOST_COMPARISONS, chosen_genes, comparison_title, mark_x, value_name, x_name
+from ._canvas import Drawn
+from ._content import (
+    ALPHA,
+    chosen_genes,
+    comparison_panels,
+    mark_x,
+    strongest_of,
+    value_name,
+    x_name,
+)
+from ._heatmap import MOST_NAMES, draw_heatmaps
+from ._style import shortened
 
-MOST_NAMES = 80
 _PIXELS = 400
 
 
 @documented
 def difference_heatmap(
     adata: AnnData,
-    genes: str | Sequence[str] | None = None,
+    genes: Genes = None,
+    key: str | None = None,
     *,
-    key: str = "area",
-    group: Hashable | None = None,
-    split: Hashable | None = None,
+    group: Labels = None,
+    split: Labels = None,
+    reference: Labels = None,
     gene_symbols: str | None = None,
     ax: Any = None,
     show: bool | None = None,
 ) -> Drawn:
-    """Genes by `x`, coloured by the gap between their curves, in the order in which they part.
+    """Genes by `x`, coloured by the gap between their curves.
+
+    They are ordered by their learnt shape if they have one, then rises before falls, then by when
+    they part. Of more than twelve comparisons, each gene's strongest is shown.
 
     Parameters
     ----------
     adata
-        Holds the result of :func:`~deciban.tl.area_between_curves`.
+        Holds the result of a tool that was run with `x`.
     {genes}
         None shows the top thirty.
     key
-        The result's key.
+        The result's key. None takes "area", or else another result that has curves.
     {comparison}
+    reference
+        Where a group has several references, the one to use.
     {gene_symbols}
     {figure}
 
@@ -51,60 +67,74 @@ def difference_heatmap(
     >>> db.pl.difference_heatmap(adata, show=False).get_xlabel()
     'time'
     """
-    stored = Stored(adata, key, "area_between_curves")
+    stored = Stored.with_curves(adata, key)
     knots = stored.table("gap_knots")
-    comparisons = np.intersect1d(stored.choose(group, split), knots["comparison"])
-    if not 0 < len(comparisons) <= MOST_COMPARISONS:
-        raise ValueError(
-            f"A heatmap shows 1 to {MOST_COMPARISONS} comparisons that have curves, and this would "
-            f"be {len(comparisons):,}. Choose with group or split."
-        )
+    comparisons = np.intersect1d(stored.choose(group, reference, split), knots["comparison"])
+    if not len(comparisons):
+        raise ValueError("None of these comparisons has curves. Choose another group or split.")
     positions = chosen_genes(stored, genes, gene_symbols, comparisons, None, default=30)
     if not len(positions):
         raise ValueError("genes is empty. Name some, or leave it out for the top ones.")
-    images, onsets = zip(*(_image(stored, own, positions) for own in comparisons), strict=True)
-    order = np.argsort(np.min(onsets, axis=0), kind="stable")
-    names = gene_names(adata, gene_symbols)[positions[order]] if len(order) <= MOST_NAMES else []
-    sizes = np.abs(np.array(images))
-    limit = np.quantile(sizes[sizes > 0], 0.99) if (sizes > 0).any() else 1.0
+    strongest = strongest_of(stored, comparisons, positions)
+    ordered = _ordered(stored, positions, strongest)
+    positions, strongest = positions[ordered.index], strongest[ordered.index]
+    panels = [(title, own[positions]) for title, own in comparison_panels(stored, comparisons, ax)]
 
-    margin = max(map(len, names), default=0) * 0.5 + 6
-    canvas = Canvas(len(comparisons), ax, size=(16, 6 + (len(names) or 30) * 0.95), margin=margin)
-    if canvas.is_own and len(comparisons) == 1:  # a few genes need no full-size figure
-        enough = (13 + 1.2 * len(order)) * mpl.rcParams["font.size"] / 72
-        canvas.figure.set_figheight(min(canvas.figure.get_figheight(), enough))
-    for index, (panel, comparison, image) in enumerate(
-        zip(canvas.axes, comparisons, images, strict=True)
-    ):
-        own = knots[knots["comparison"] == comparison]
-        extent = own["position"].min(), own["position"].max(), len(order) - 0.5, -0.5
-        style = {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit, "interpolation": "none"}
-        mesh = panel.imshow(image[order], extent=extent, aspect="auto", **style)
-        shown = names if index % canvas.columns == 0 else []
-        panel.set_yticks(range(len(shown)), shown, fontsize="x-small", **LITERAL)
-        panel.tick_params(axis="y", length=0)
-        panel.spines["left"].set_visible(False)
-        mark_x(panel, stored, own)
-        canvas.title(panel, comparison_title(stored, comparison))
-    canvas.label_axes(x_name(stored), "" if len(names) else f"{len(order):,} genes")
-    bar = canvas.figure.colorbar(mesh, ax=canvas.axes, shrink=0.6, aspect=22, extend="both")
-    bar.set_label(wrapped(f"difference in {value_name(stored)}", 18), **LITERAL)
-    bar.outline.set_visible(False)
-    bar.ax.grid(False)
+    names = [shortened(name) for name in gene_names(adata, gene_symbols)[positions]]
+    if len(panels) < len(comparisons):
+        labels = comparison_labels(stored)
+        names = [f"{name}, {labels[own]}" for name, own in zip(names, strongest, strict=True)]
+    spans, images = zip(*(_image(stored, positions, own) for _, own in panels), strict=True)
+    canvas = draw_heatmaps(images, spans, names, f"difference in {value_name(stored)}", ax, 17)
+    for panel, (title, own) in zip(canvas.axes, panels, strict=True):
+        mark_x(panel, stored, knots[knots["comparison"].isin(own)])
+        canvas.title(panel, title)
+    if len(comparisons) == 1:  # each comparison numbers its own shapes
+        _mark_shapes(canvas.axes[0], ordered["shape"].to_numpy())
+    canvas.label_axes(x_name(stored), f"{len(names):,} genes" if len(names) > MOST_NAMES else "")
     return canvas.finish(show)
 
 
-def _image(stored: Stored, comparison: int, genes: Ints) -> tuple[Floats, Floats]:
-    """The gaps as genes by pixels, and where each gene's curves part."""
-    x, gaps = stored.gaps(comparison, genes)
-    pixels = x[0] + (x[-1] - x[0]) * (np.arange(_PIXELS) + 0.5) / _PIXELS
-    (weights,), _ = interpolation(x, np.ones((len(x), 1), dtype=bool), pixels)
-    image = np.where(np.isnan(gaps) @ weights.T > 0, np.nan, np.nan_to_num(gaps) @ weights.T)
-    # A gene without a significant stretch goes last, by where its gap is half its largest.
-    sizes = np.nan_to_num(np.abs(image))
-    onsets = pixels[np.argmax(sizes >= sizes.max(axis=1, keepdims=True) / 2, axis=1)] + (
-        x[-1] - x[0]
-    )
-    stretches = stretches_of(stored, comparison, genes, alpha=0.05)
-    np.minimum.at(onsets, stretches["gene"].to_numpy(), stretches["start"].to_numpy())
-    return image, onsets
+def _image(stored: Stored, genes: Ints, comparisons: Ints) -> tuple[Floats, Floats]:
+    """The span of the axis, and each gene's gap in its comparison as genes by pixels."""
+    knots = stored.table("gap_knots")
+    span = knots["position"][knots["comparison"].isin(comparisons)].agg(["min", "max"]).to_numpy()
+    pixels = span[0] + np.ptp(span) * (np.arange(_PIXELS) + 0.5) / _PIXELS
+    image = np.full((len(genes), _PIXELS), np.nan)
+    for comparison in np.intersect1d(comparisons, knots["comparison"]):
+        x, gaps = stored.gaps(comparison, genes[comparisons == comparison])
+        inside = (x[0] <= pixels) & (pixels <= x[-1])
+        (weights,), _ = interpolation(x, np.ones((len(x), 1), dtype=bool), pixels[inside])
+        values = np.where(np.isnan(gaps) @ weights.T > 0, np.nan, np.nan_to_num(gaps) @ weights.T)
+        image[np.ix_(comparisons == comparison, inside)] = values
+    return span, image
+
+
+def _ordered(stored: Stored, genes: Ints, comparisons: Ints) -> pd.DataFrame:
+    """What the genes are sorted by, sorted, with their places in `genes` as the index."""
+    image = np.nan_to_num(_image(stored, genes, comparisons)[1])
+    halfway = np.argmax(abs(image) >= abs(image).max(axis=1, keepdims=True) / 2, axis=1)
+    falls = image[np.arange(len(genes)), halfway] < 0
+    keys = pd.DataFrame({"shape": np.nan, "falls": falls, "onset": np.nan, "halfway": halfway})
+    for comparison in np.intersect1d(comparisons, stored.entry["gap_knots"]["comparison"]):
+        rows = np.flatnonzero(comparisons == comparison)
+        if "onset" in stored.names:
+            for name in ("shape", "onset"):
+                keys.loc[rows, name] = stored.of_comparison(name, comparison)[genes[rows]]
+        else:
+            starts = stretches_of(stored, comparison, genes[rows], ALPHA).groupby("gene")["start"]
+            keys.loc[rows, "onset"] = starts.min().reindex(range(len(rows))).to_numpy()
+    return keys.sort_values(list(keys))
+
+
+def _mark_shapes(ax: Axes, shapes: Floats) -> None:
+    numbers, starts, counts = np.unique(shapes, return_index=True, return_counts=True)
+    for start in starts[1:]:
+        ax.axhline(start - 0.5, color="white", linewidth=2)
+    named = ~np.isnan(numbers) & (counts > len(shapes) / 40)
+    if named.any():
+        side = ax.secondary_yaxis("right")
+        labels = [f"shape {number:.0f}" for number in numbers[named]]
+        side.set_yticks((starts + (counts - 1) / 2)[named], labels, fontsize="x-small")
+        side.tick_params(length=0)
+        side.spines["right"].set_visible(False)

@@ -1,4 +1,4 @@
-from collections.abc import Hashable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,21 +9,23 @@ from matplotlib.ticker import NullLocator, StrMethodFormatter
 from .._docs import documented
 from .._store import Stored
 from .._types import Floats
-from ..get._genes import best_first, gene_names, top_genes
-from ._canvas import INK, RASTER_ABOVE, Canvas, Drawn, name_points, name_width, scatter
-from ._content import comparison_panels, statistic_in
+from ..get._genes import Labels, best_first, gene_names
+from ._canvas import Canvas, Drawn
+from ._content import DECISIVE, comparison_panels, in_own
+from ._style import INK, scatter
 
-JEFFREYS = {"substantial": 5, "strong": 10, "very strong": 15, "decisive": 20}
+JEFFREYS = {"substantial": 5, "strong": 10, "very strong": 15, "decisive": DECISIVE}
 
 
 @documented
 def evidence(
     adata: AnnData,
-    *,
     key: str = "bayes",
+    *,
     n_labels: int = 8,
-    group: Hashable | None = None,
-    split: Hashable | None = None,
+    group: Labels = None,
+    split: Labels = None,
+    reference: Labels = None,
     gene_symbols: str | None = None,
     ax: Any = None,
     show: bool | None = None,
@@ -39,6 +41,8 @@ def evidence(
     n_labels
         How many of the top genes to name.
     {comparison}
+    reference
+        Where a group has several references, the one to use.
     {gene_symbols}
     {figure}
 
@@ -50,36 +54,32 @@ def evidence(
     'evidence (decibans)'
     """
     stored, names = Stored(adata, key, "bayes_factors"), gene_names(adata, gene_symbols)
-    comparisons = stored.choose(group, split)
+    comparisons = stored.choose(group, reference, split)
     panels = comparison_panels(stored, comparisons, ax)
-    room = name_width(names[top_genes(stored, n_labels, comparisons)])
-    canvas = Canvas(len(panels), ax, most_columns=3, size=(23 + room, 22))
+    canvas = Canvas(len(panels), ax, most_columns=3, size=(27, 22))
     for panel, (title, own) in zip(canvas.axes, panels, strict=True):
-        decibans = statistic_in(stored, "decibans", own)
+        decibans = in_own(partial(stored.statistic, "decibans"), own)
         order = best_first(decibans)[: np.count_nonzero(~np.isnan(decibans))]
         ranks, values = np.arange(1, len(order) + 1), decibans[order]
-        scatter(panel, ranks, values, many=len(order) > RASTER_ABOVE, color=INK, markersize=3)
-        _scale(panel, values, share=max(1 - room / (canvas.ems - 6), 0.4))
-        name_points(
-            panel,
-            [(names[g], r, v) for g, r, v in zip(order[:n_labels], ranks, values, strict=False)],
-            "right",
-        )
+        scatter(panel, ranks, values, color=INK, markersize=3)
+        _scale(panel, values)
+        canvas.names[panel] = zip(names[order[:n_labels]], ranks, values, strict=False)
         canvas.title(
-            panel, title, f"{np.count_nonzero(values > 20):,} of {len(values):,} genes decisive"
+            panel,
+            title,
+            f"{np.count_nonzero(values > DECISIVE):,} of {len(values):,} genes decisive",
         )
     canvas.label_axes("rank", "evidence (decibans)")
     return canvas.finish(show)
 
 
-def _scale(ax: Axes, values: Floats, share: float) -> None:
-    """The points take `share` of the width, which leaves the rest to the names."""
+def _scale(ax: Axes, values: Floats) -> None:
     # The linear part grows with the range, so that the grades stay legible.
     top, bottom = max(values.max(initial=0) * 1.4, 60), min(values.min(initial=0) - 2, -5)
     decades = np.log10(top / 20) + np.log10(max(-bottom / 20, 1))
     ax.set_xscale("log")
     ax.set_yscale("symlog", linthresh=20, linscale=0.62 * decades)
-    ax.set(xlim=(0.75, max(len(values), 10) ** (1 / share)), ylim=(bottom, top))
+    ax.set(xlim=(0.75, max(len(values), 10) * 1.3), ylim=(bottom, top))
     ax.set_xticks(10 ** np.arange(int(np.log10(max(len(values), 1))) + 1))
     powers = 10 ** np.arange(2, 9)
     far = np.r_[50, 100, 200, 500] if top < 700 else powers

@@ -1,26 +1,27 @@
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 from anndata import AnnData
-from matplotlib.lines import Line2D
+from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from matplotlib.ticker import FormatStrFormatter, NullFormatter
 from scipy import stats
 
 from .._docs import documented
 from .._store import Stored
-from ._canvas import INK, Canvas, Drawn
+from ..get._genes import Labels
+from ._canvas import Canvas, Drawn
+from ._style import BARS, INK, stroke
 
-_BARS = "#a9c4e4"
+VARIANCE_RATIO = "residual over prior variance"
 
 
 @documented
 def variance_prior(
     adata: AnnData,
-    *,
     key: str = "rvm",
-    split: Hashable | None = None,
+    *,
+    split: Labels = None,
     ax: Any = None,
     show: bool | None = None,
 ) -> Drawn:
@@ -46,36 +47,42 @@ def variance_prior(
     'genes'
     """
     stored = Stored(adata, key, "rvm_test")
-    a, b = (np.atleast_1d(stored.entry["prior"][name]) for name in "ab")
-    levels = stored.comparisons.iloc[stored.choose(None, split)].drop_duplicates("level")
-    levels = levels[a[levels["level"]] > 0]
-    if not len(levels):
+    levels = [level for level in stored.analysed_levels(split) if has_prior(stored, level)]
+    if not levels:
         raise ValueError(
             f"The result {key!r} has no variance prior. Fitting one takes 50 genes that vary."
         )
-    canvas = Canvas(len(levels), ax, size=(20, 15))
-    for panel, (comparison, row) in zip(canvas.axes, levels.iterrows(), strict=True):
-        residual, prior, df = (
-            stored.of_comparison(name, comparison)
-            for name in ("residual_variance", "prior_variance", "df")
-        )
-        shape, used = a[row["level"]], residual > 0
-        if not used.any():
-            continue
-        logs = np.log(residual[used] / prior[used])
-        counts, edges = np.histogram(
-            logs, 50, np.quantile(logs, [0.002, 1]) + np.array([-0.3, 0.3])
-        )
-        panel.stairs(counts, np.exp(edges), fill=True, color=_BARS)
-        # Genes with holes have fewer degrees of freedom, so the prediction is a mixture.
-        own_df = np.quantile(np.maximum(df[used] - 2 * shape, 1), (np.arange(20) + 0.5) / 20)
-        x = np.exp(np.linspace(edges[0], edges[-1], 300))
-        density = stats.f.pdf(x, own_df[:, None], 2 * shape).mean(axis=0) * x
-        panel.plot(x, density * len(logs) * (edges[1] - edges[0]), color=INK, linewidth=1.5)
-        panel.set_xscale("log", base=10 if edges[-1] - edges[0] > 5 else 2)
-        panel.xaxis.set(major_formatter=FormatStrFormatter("%g"), minor_formatter=NullFormatter())
-        scale = "b follows the mean" if stored.params["trend"] else f"b = {b[row['level']]:.3g}"
-        canvas.title(panel, row.get("split", "variance prior"), f"a = {shape:.3g}, {scale}")
-    canvas.label_axes("residual over prior variance", "genes")
-    canvas.legend([("observed", Patch(color=_BARS)), ("predicted", Line2D([], [], color=INK))])
+    canvas, titles = Canvas(len(levels), ax, size=(20, 15)), stored.entry.get("splits")
+    for panel, level in zip(canvas.axes, levels, strict=True):
+        title = "variance prior" if titles is None else titles[level]
+        canvas.title(panel, title, draw_variances(panel, stored, level))
+    canvas.label_axes(VARIANCE_RATIO, "genes")
+    canvas.legend([("observed", Patch(color=BARS)), ("predicted", stroke(INK, 1.5))])
     return canvas.finish(show)
+
+
+def has_prior(stored: Stored, level: int) -> bool:
+    fitted = "residual_variance" in stored.names and "prior" in stored.entry
+    return fitted and np.atleast_1d(stored.entry["prior"]["a"])[level] > 0
+
+
+def draw_variances(ax: Axes, stored: Stored, level: int) -> str:
+    """Returns the prior in words."""
+    a, b = (np.atleast_1d(stored.entry["prior"][name])[level] for name in "ab")
+    residual, prior, df = (
+        stored.of_comparison(name, int(np.argmax(stored.levels == level)))
+        for name in ("residual_variance", "prior_variance", "df")
+    )
+    if (used := residual > 0).any():
+        logs = np.log(residual[used] / prior[used])
+        span = np.quantile(logs, [0.002, 1]) + np.array([-0.3, 0.3])
+        counts, edges = np.histogram(logs, 50, span)
+        ax.stairs(counts, np.exp(edges), fill=True, color=BARS)
+        # Genes with holes have fewer degrees of freedom, so the prediction is a mixture.
+        own_df = np.nanquantile(np.maximum(df[used] - 2 * a, 1), (np.arange(20) + 0.5) / 20)
+        x = np.exp(np.linspace(*span, 300))
+        density = stats.f.pdf(x, own_df[:, None], 2 * a).mean(axis=0) * x
+        ax.plot(x, density * len(logs) * (edges[1] - edges[0]), color=INK, linewidth=1.5)
+        ax.set_xscale("log", base=10 if np.ptp(span) > 5 else 2)
+        ax.xaxis.set(major_formatter=FormatStrFormatter("%g"), minor_formatter=NullFormatter())
+    return f"a = {a:.3g}, " + ("b follows the mean" if stored.params["trend"] else f"b = {b:.3g}")

@@ -1,27 +1,33 @@
-from collections.abc import Hashable
+"""A point for each gene: the volcano, and the effect against the mean."""
+
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from anndata import AnnData
-from matplotlib.lines import Line2D
 
 from .._docs import documented
 from .._store import Stored
-from ..get._genes import best_first, gene_names
-from ._canvas import RASTER_ABOVE, Canvas, Drawn, name_points, name_width, scatter
-from ._content import comparison_panels, group_colours, statistic_in, value_name
+from .._types import Floats, Ints
+from ..get._derived import effects, require_direction
+from ..get._genes import Labels, best_first, gene_names
+from ._canvas import Canvas, Drawn
+from ._content import comparison_panels, discoveries, effect_name, group_colours, in_own, value_name
+from ._style import DOWN, RASTER_ABOVE, UP, dot, scatter
 
-_UP, _DOWN, _NEITHER = "#c0392b", "#2c6fbb", "#c4c7cb"
+_NEITHER = "#c4c7cb"
 
 
 @documented
 def volcano(
     adata: AnnData,
-    key: str,
+    key: str | None = None,
     *,
     n_labels: int = 10,
-    group: Hashable | None = None,
-    split: Hashable | None = None,
+    group: Labels = None,
+    split: Labels = None,
+    reference: Labels = None,
     gene_symbols: str | None = None,
     ax: Any = None,
     show: bool | None = None,
@@ -35,10 +41,12 @@ def volcano(
     adata
         Holds the result.
     key
-        The result's key: "bayes", "rvm", "area" or a `key_added`.
+        The result's key. None takes "rvm", or else another result.
     n_labels
         How many of the top genes to name.
     {comparison}
+    reference
+        Where a group has several references, the one to use.
     {gene_symbols}
     {figure}
 
@@ -49,78 +57,119 @@ def volcano(
     >>> db.pl.volcano(adata, "rvm", show=False).get_xlabel()
     'difference in expression'
     """
-    stored, names = Stored(adata, key), gene_names(adata, gene_symbols)
-    bayes, area = stored.tool == "bayes_factors", stored.tool == "area_between_curves"
-    if not area and "effect" not in stored.names:
+    stored = Stored.or_usual(adata, key, "rvm", "bayes", "area")
+    x, x_label = partial(effects, stored), effect_name(stored)
+    if stored.has_curves:
+        x = partial(stored.statistic, "signed")
+        x_label = f"signed area ({value_name(stored)} \N{MULTIPLICATION SIGN} {stored.params['x']})"
+    if "pvalue" in stored.names and np.isnan(stored.column("pvalue")).all():
         raise ValueError(
-            f"The result {key!r} tests several degrees of freedom at once, so it has no effect to "
-            "plot. Run the tool with a reference, or with a single contrast."
+            f"The result {stored.key!r} has no p-values, for lack of replicates. Use pl.curves."
         )
-    if area and np.isnan(stored.column("pvalue")).all():
-        raise ValueError(
-            f"The result {key!r} has no p-values, for lack of replicates. Use pl.curves."
-        )
-    panels = comparison_panels(stored, stored.choose(group, split), ax)
-    sides = _sides(stored, np.unique([comparisons for _, comparisons in panels]))
-    heights = [
-        statistic_in(stored, "decibans", own)
-        if bayes
-        else -statistic_in(stored, "log10_pvalue", own)
-        for _, own in panels
-    ]
-    room = max(name_width(names[best_first(y)[:n_labels]]) for y in heights)
-    canvas = Canvas(len(panels), ax, most_columns=3, size=(20 + room, 21))
-    for panel, (title, comparisons), y in zip(canvas.axes, panels, heights, strict=True):
-        x = statistic_in(stored, "signed" if area else "effect", comparisons)
-        found = y > 20 if bayes else statistic_in(stored, "padj", comparisons) < 0.05
-        layers = ~found, found & (x >= 0), found & (x < 0)
-        for genes, colour in zip(layers, (_NEITHER, sides[0][1], sides[1][1]), strict=True):
-            scatter(
-                panel,
-                x[genes],
-                y[genes],
-                many=len(x) > RASTER_ABOVE,
-                color=colour,
-                markersize=3.2,
-                alpha=0.75,
-            )
-        top = best_first(y)[:n_labels]
-        top = top[~np.isnan(x[top] + y[top])]
-        margins = []
-        for side, own in (("left", x[top] < 0), ("right", x[top] >= 0)):
-            named = top[own]
-            name_points(panel, list(zip(names[named], x[named], y[named], strict=True)), side)
-            margins.append(min(1.2 * name_width(names[named]) / canvas.ems, 0.42))
-        reach = np.nanmax(np.abs(x), initial=0) or 1
-        width = 2 * reach / (1 - sum(margins))
-        panel.set_xlim(-reach - margins[0] * width, reach + margins[1] * width)
+    comparisons = stored.choose(group, reference, split)
+    canvas = _draw_genes(stored, comparisons, x, stored.strength, n_labels, gene_symbols, ax)
+    for panel in canvas.axes:
+        reach = max(np.abs(panel.get_xlim()))
+        panel.set_xlim(-reach, reach)
         panel.axvline(0, color="0.75", linewidth=0.6, zorder=0)
-        counts = f"{np.count_nonzero(layers[2]):,} lower, {np.count_nonzero(layers[1]):,} higher"
-        canvas.title(
-            panel, title, f"{counts} at {'over 20 decibans' if bayes else 'adj. p < 0.05'}"
-        )
-
-    effect = (
-        "log2 fold change" if stored.params["counts"] else f"difference in {value_name(stored)}"
-    )
-    signed = f"signed area ({value_name(stored)} \N{MULTIPLICATION SIGN} {stored.params.get('x')})"
-    canvas.label_axes(
-        signed if area else effect, "evidence (decibans)" if bayes else "\N{MINUS SIGN}log10 p"
-    )
-    if canvas.is_own:  # inside a panel it would cover names or points
-        canvas.legend(
-            [
-                (label, Line2D([], [], color=c, marker="o", linestyle="none"))
-                for label, c in sides[::-1]
-            ]
-        )
+    bayes = stored.tool == "bayes_factors"
+    canvas.label_axes(x_label, "evidence (decibans)" if bayes else "\N{MINUS SIGN}log10 p")
     return canvas.finish(show)
 
 
-def _sides(stored: Stored, comparisons: Any) -> list[tuple[str, Any]]:
+@documented
+def ma(
+    adata: AnnData,
+    key: str | None = None,
+    *,
+    n_labels: int = 10,
+    group: Labels = None,
+    split: Labels = None,
+    reference: Labels = None,
+    gene_symbols: str | None = None,
+    ax: Any = None,
+    show: bool | None = None,
+) -> Drawn:
+    """Effect against mean, coloured as in :func:`volcano`. The bulk should lie along zero.
+
+    Parameters
+    ----------
+    adata
+        Holds the result.
+    key
+        The result's key. None takes "rvm", or else another result.
+    n_labels
+        How many of the top genes to name.
+    {comparison}
+    reference
+        Where a group has several references, the one to use.
+    {gene_symbols}
+    {figure}
+
+    Examples
+    --------
+    >>> adata = db.datasets.simulate_time_course()
+    >>> db.tl.rvm_test(adata, "condition", covariates="time")
+    >>> db.pl.ma(adata, show=False).get_xlabel()
+    'mean expression'
+    """
+    stored = Stored.or_usual(adata, key, "rvm", "bayes", "area")
+    if not stored.has_group_means:
+        raise ValueError(f"The result {stored.key!r} has no means. Run tl.{stored.tool} again.")
+
+    def means(comparisons: Ints) -> Floats:
+        return stored.of_all("mean", stored.levels[comparisons])
+
+    comparisons, y = stored.choose(group, reference, split), partial(effects, stored)
+    canvas = _draw_genes(stored, comparisons, means, y, n_labels, gene_symbols, ax)
+    for panel in canvas.axes:
+        panel.axhline(0, color="0.45", linewidth=0.6)
+        if stored.params["counts"] and np.isfinite(panel.dataLim.minposx):
+            panel.set_xscale("log")
+    what = "normalised expression" if stored.params["counts"] else value_name(stored)
+    canvas.label_axes(f"mean {what}", effect_name(stored))
+    return canvas.finish(show)
+
+
+def _draw_genes(
+    stored: Stored,
+    comparisons: Ints,
+    x_in: Callable[[Ints], Floats],
+    y_in: Callable[[Ints], Floats],
+    n_labels: int,
+    gene_symbols: str | None,
+    ax: Any,
+) -> Canvas:
+    require_direction(stored)
+    panels, names = (
+        comparison_panels(stored, comparisons, ax),
+        gene_names(stored.adata, gene_symbols),
+    )
+    sides, rule = _sides(stored, comparisons), discoveries(stored, comparisons[:0])[1]
+    canvas = Canvas(len(panels), ax, most_columns=3, size=(25, 21))
+    for panel, (title, own) in zip(canvas.axes, panels, strict=True):
+        x, y, strength = (in_own(values, own) for values in (x_in, y_in, stored.strength))
+        found = in_own(lambda distinct: discoveries(stored, distinct)[0], own)
+        higher = in_own(partial(effects, stored), own) >= 0
+        layers = ~found, found & higher, found & ~higher
+        for genes, colour in zip(layers, (_NEITHER, sides[0][1], sides[1][1]), strict=True):
+            style = {"color": colour, "markersize": 3.2, "alpha": 0.75}
+            scatter(panel, x[genes], y[genes], many=len(x) > RASTER_ABOVE, **style)
+        panel.margins(0.07)
+        top = best_first(strength)[:n_labels]
+        top = top[~np.isnan(x[top] + y[top])]
+        canvas.names[panel] = zip(names[top], x[top], y[top], strict=True)
+        counts = f"{np.count_nonzero(layers[2]):,} lower, {np.count_nonzero(layers[1]):,} higher"
+        canvas.title(panel, title, f"{counts} at {rule}")
+    if canvas.is_own:  # inside a panel it would cover names or points
+        canvas.legend([(label, dot(colour)) for label, colour in sides[::-1]])
+    return canvas
+
+
+def _sides(stored: Stored, comparisons: Ints) -> list[tuple[str, Any]]:
     """The legend's label and the colour for positive effects, then for negative ones."""
     pairs = stored.comparisons.iloc[comparisons][["group", "reference"]].drop_duplicates()
     if len(pairs) > 1 or stored.against_rest or not pairs["reference"].iloc[0]:
-        return [("higher", _UP), ("lower", _DOWN)]
+        return [("higher", UP), ("lower", DOWN)]
     colours = group_colours(stored)
     return [(f"higher in {label}", colours[label]) for label in pairs.iloc[0]]

@@ -1,13 +1,15 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
-from scipy import special
 
+from .._messages import listed, warn
 from .._store import Stored
+from .._store.writing import one_writer
 from .._types import Floats, Ints
+from ..get._derived import derived, effects
 from ..get._genes import best_first
-from ..stats.tails import LN10, benjamini_hochberg
 
 
 def to_rank_genes_groups(
@@ -18,12 +20,13 @@ def to_rank_genes_groups(
     n_genes: int | None = None,
     log_base: float | None = None,
     split: str | None = None,
+    reference: str | None = None,
 ) -> None:
     """Write a result in the layout of :func:`scanpy.tl.rank_genes_groups`, for scanpy's plots.
 
     Scores are signed, and genes that are higher in the group come first. They are z-scores
     for `rvm_test`, decibans above zero for `bayes_factors`, and -log10 p for areas. The p-value
-    of a Bayes factor K is min(1, 1 / K).
+    of a Bayes factor K is min(1, 1 / K). `pts` and `pts_rest` are the shares of cells above zero.
 
     Parameters
     ----------
@@ -37,9 +40,12 @@ def to_rank_genes_groups(
         How many genes to keep for each group. None keeps all.
     log_base
         The base of the data's logarithm, by which effects become log2 fold changes. None takes it
-        from `.uns["log1p"]`, or else as natural. Effects of counts are in log2 already.
+        from `.uns["log1p"]`. Without that record it is natural for values that are mostly zero, as
+        in scanpy, and otherwise 2. Effects of abundances are in log2 already.
     split
         With `split_by`, the level to write.
+    reference
+        With several references, the one whose comparisons to write.
 
     Examples
     --------
@@ -47,24 +53,22 @@ def to_rank_genes_groups(
     >>> adata = db.datasets.simulate_time_course()
     >>> db.tl.rvm_test(adata, "condition", covariates="time")
     >>> db.tl.to_rank_genes_groups(adata, "rvm", log_base=2)
-    >>> sc.get.rank_genes_groups_df(adata, "treated").columns.tolist()
+    >>> sc.get.rank_genes_groups_df(adata, "treated").columns[:5].tolist()
     ['names', 'scores', 'logfoldchanges', 'pvals', 'pvals_adj']
     """
     stored = Stored(adata, key)
-    chosen = _comparisons(stored, split)
+    chosen = _comparisons(stored, reference, split)
     if key_added == key or "format" in adata.uns.get(key_added, {}):
         raise ValueError(
             f"key_added={key_added!r} would overwrite a result of deciban. Choose another."
         )
     if n_genes is not None and n_genes < 1:
         raise ValueError(f"n_genes must be 1 or more, not {n_genes}.")
-    scores, effect, pvalues = _scored(stored, chosen)
-    effect = effect * _to_log2(stored, log_base)
-    padj = (
-        benjamini_hochberg(pvalues)
-        if "padj" not in stored.names
-        else stored.statistic("padj", chosen)
-    )
+    effect = effects(stored, chosen) * _to_log2(stored, log_base)
+    if stored.tool == "rvm_test":  # F itself would put mostly-zero genes too high
+        scores = derived(stored, "score", chosen)
+    else:
+        scores = np.sign(effect) * np.maximum(stored.strength(chosen), 0)
 
     # scanpy cannot take NaN, so genes without a test sit in the middle, with no evidence.
     tested = ~np.isnan(scores)
@@ -74,8 +78,8 @@ def to_rank_genes_groups(
         "names": np.broadcast_to(adata.var_names.to_numpy(dtype=object), scores.shape),
         "scores": scores.astype(np.float32),
         "logfoldchanges": effect.astype(np.float32),
-        "pvals": np.fmin(pvalues, 1),
-        "pvals_adj": np.fmin(padj, 1),
+        "pvals": np.fmin(derived(stored, "pvalue", chosen), 1),
+        "pvals_adj": np.fmin(derived(stored, "padj", chosen), 1),
     }
     comparisons, params = stored.comparisons.iloc[chosen], stored.params
     entry: dict[str, Any] = {
@@ -93,11 +97,13 @@ def to_rank_genes_groups(
         "layer": params.get("layer"),
         "corr_method": "benjamini-hochberg",
     }
-    adata.uns = {**adata.uns, key_added: entry}
+    entry |= _shares(stored, chosen)
+    with one_writer():
+        adata.uns = {**adata.uns, key_added: entry}
 
 
-def _comparisons(stored: Stored, split: str | None) -> Ints:
-    chosen = stored.choose(None, split)
+def _comparisons(stored: Stored, reference: str | None, split: str | None) -> Ints:
+    chosen = stored.choose(None, reference, split)
     comparisons = stored.comparisons.iloc[chosen]
     if comparisons["level"].nunique() > 1:
         raise ValueError(
@@ -110,6 +116,11 @@ def _comparisons(stored: Stored, split: str | None) -> Ints:
             "several groups at once, or a term of a design. Run the tool with reference='rest' "
             "or a label."
         )
+    if len(references := comparisons["reference"].unique()) > 1:
+        raise ValueError(
+            f"scanpy's layout has one reference, and this result has {listed(references)}. Pass "
+            "reference=, and a key_added for each."
+        )
     if len(chosen) > 500:  # HDF5 limits the size of a structured type
         raise ValueError(
             f"scanpy's layout cannot be saved with {len(chosen):,} groups. Run the tool with up to "
@@ -118,28 +129,41 @@ def _comparisons(stored: Stored, split: str | None) -> Ints:
     return chosen
 
 
-def _scored(stored: Stored, chosen: Ints) -> tuple[Floats, Floats, Floats]:
-    """Signed scores, effects and p-values, as comparisons by genes."""
+def _shares(stored: Stored, chosen: Ints) -> dict[str, pd.DataFrame]:
+    """scanpy's `pts` and `pts_rest`, which its filter takes in place of reading the matrix."""
+    if not stored.has_group_means:
+        return {}
+    rows, genes = stored.comparisons.iloc[chosen], stored.adata.var_names.rename(None)
+    groups, reference = rows["group"].tolist(), rows["reference"].iloc[0]
+    if not genes.is_unique or any("/" in label for label in (*groups, reference)):
+        warn(
+            "The export has no pts, which scanpy's layout cannot hold with repeated gene names or "
+            "with '/' in a label. deciban.get.results has them, as detected."
+        )
+        return {}
+    own, other = (derived(stored, name, chosen) for name in ("detected", "detected_reference"))
 
-    def get(name: str) -> Floats:
-        return stored.statistic(name, chosen)
+    def frame(shares: Floats, labels: list[str]) -> pd.DataFrame:
+        return pd.DataFrame(np.nan_to_num(shares).T, genes, labels)
 
-    if stored.tool == "area_between_curves":
-        effect = get("signed") / np.where(get("total") > 0, get("total"), np.inf) * get("mean_gap")
-        return np.sign(effect) * stored.strength(chosen), effect, get("pvalue")
-    effect = get("effect")
-    if stored.tool == "bayes_factors":
-        evidence = np.maximum(get("decibans"), 0)
-        return np.sign(effect) * evidence, effect, 10 ** (-evidence / 10)
-    # The z-score of the p-value: F itself would put mostly-zero genes too high.
-    z = -special.ndtri_exp(get("log10_pvalue") * LN10 - np.log(2))
-    return np.sign(effect) * z, effect, get("pvalue")
+    if reference in stored.entry["groups"]:
+        return {"pts": frame(np.r_[own, other[:1]], [*groups, reference])}
+    return {"pts": frame(own, groups), "pts_rest": frame(other, groups)}
 
 
-def _to_log2(stored: Stored, log_base: float | None) -> float:
+def _to_log2(stored: Stored, base: float | None) -> float:
     if stored.params["counts"]:
         return 1.0
-    base = stored.adata.uns.get("log1p", {}).get("base") if log_base is None else log_base
-    if base is not None and not base > 1:
+    if base is None:
+        record = stored.adata.uns.get("log1p")
+        natural = record is not None or not stored.has_group_means or _is_mostly_zero(stored)
+        base = (record or {}).get("base") or (np.e if natural else 2)
+    if not base > 1:
         raise ValueError(f"log_base must be above 1, such as 2, 10 or math.e, not {base!r}.")
-    return float(np.log2(np.e if base is None else base))
+    return float(np.log2(base))
+
+
+def _is_mostly_zero(stored: Stored) -> bool:
+    # Half of centred values are not above zero either, but then some means are negative.
+    negative = (stored.array("group_mean") < 0).any()
+    return bool(np.nanmean(stored.array("group_detected")) < 0.5 and not negative)

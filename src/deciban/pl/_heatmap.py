@@ -1,0 +1,38 @@
+"""What the heatmaps share: one colour scale about zero, and named rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._types import Floats
+from ._canvas import Canvas
+from ._style import LITERAL, shortened, wrapped
+
+MOST_NAMES = 80
+
+
+def draw_heatmaps(
+    images: Sequence[Floats], spans: Any, rows: Sequence[str], label: str, ax: Any, width: float
+) -> Canvas:
+    """A panel of `width` ems for each image, whose columns cover its span."""
+    n_rows, sizes = len(rows), np.abs(np.array(images))
+    names = [shortened(name, 44) for name in rows] if n_rows <= MOST_NAMES else []
+    limit = np.quantile(sizes[sizes > 0], 0.99) if (sizes > 0).any() else 1.0
+    margin = max(map(len, names), default=0) * 0.42 + 6
+    size = width, max(6 + (len(names) or 30) * 0.95, 11)
+    canvas = Canvas(len(images), ax, size=size, margin=margin, tight=True)
+    for index, (panel, image, span) in enumerate(zip(canvas.axes, images, spans, strict=True)):
+        style = {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit, "interpolation": "none"}
+        mesh = panel.imshow(image, extent=(*span, n_rows - 0.5, -0.5), aspect="auto", **style)
+        shown = names if index % canvas.columns == 0 else []
+        panel.set_yticks(range(len(shown)), shown, fontsize="x-small", **LITERAL)
+        panel.tick_params(axis="y", length=0)
+        panel.set_facecolor("0.8")  # shows where nothing was tested
+        panel.spines["left"].set_visible(False)
+    shrink = min(1, 12 / size[1] * canvas.columns / len(images))
+    bar = canvas.figure.colorbar(mesh, ax=canvas.axes, shrink=shrink, aspect=16, extend="both")
+    bar.set_label(wrapped(label, 20), size="small", **LITERAL)
+    bar.outline.set_visible(False)
+    bar.ax.grid(False)
+    return canvas
