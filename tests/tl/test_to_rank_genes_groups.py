@@ -3,9 +3,10 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import scanpy as sc
-from helpers import TOOLS, each_tool, run, study
+from helpers import TOOLS, each_tool, run, study, untested_genes_expected
 from numpy.testing import assert_allclose
 from scipy import stats
+from simulate import donor_cells
 
 import deciban as db
 
@@ -36,7 +37,7 @@ def test_higher_genes_come_first_and_untested_ones_have_no_evidence(key):
     found = sc.get.rank_genes_groups_df(adata, "b").set_index("names")
     assert found["scores"].is_monotonic_decreasing
     assert found["logfoldchanges"].iloc[0] > 0.5 > -0.5 > found["logfoldchanges"].iloc[-1]
-    assert found.loc["g40"].tolist() == [0, 0, 1, 1]
+    assert found.loc["g40"].tolist()[:4] == [0, 0, 1, 1]
     found, table = found.drop("g40"), table.loc[found.index].drop("g40")
     pvalues = np.minimum(10 ** -table["log10"], 1) if key == "bayes" else table["pvalue"]
     assert_allclose(found["pvals"], pvalues)
@@ -57,6 +58,55 @@ def test_fold_changes_are_in_log2(stored, given, factor):
     found = sc.get.rank_genes_groups_df(adata, "b", key="top")
     assert len(found) == 3
     assert_allclose(found["logfoldchanges"], adata.var["rvm_effect"][found["names"]] * factor, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("values", "factor"), [("dense", 1), ("centred", 1), ("sparse", 1 / np.log(2))]
+)
+def test_an_unrecorded_log_is_natural_only_for_mostly_zeros(values, factor):
+    adata = study()
+    adata.X = {"dense": adata.X, "centred": adata.X - 5.1, "sparse": np.maximum(adata.X - 5.1, 0)}[
+        values
+    ]
+    run("rvm", adata, counts=False)
+    db.tl.to_rank_genes_groups(adata, "rvm")
+    found = sc.get.rank_genes_groups_df(adata, "b")
+    assert_allclose(found["logfoldchanges"], adata.var["rvm_effect"][found["names"]] * factor, 1e-6)
+
+
+@untested_genes_expected
+@pytest.mark.filterwarnings("ignore:::scanpy")
+@pytest.mark.parametrize("reference", ["rest", "0"])
+def test_shares_are_scanpys_and_its_filter_keeps_the_markers(rng, reference, tmp_path):
+    adata = donor_cells(rng, (900,), n_genes=300)
+    cluster, counts = rng.integers(3, size=900), adata.X.toarray()
+    counts[:, :5] = rng.poisson(np.where(cluster == 1, 3, 0.1)[:, None], (900, 5))
+    adata = ad.AnnData(counts.astype(float), obs={"cluster": cluster.astype(str)}, var=adata.var)
+    sc.pp.normalize_total(adata), sc.pp.log1p(adata)
+    sc.tl.rank_genes_groups(adata, "cluster", reference=reference, pts=True, key_added="scanpy")
+    run("rvm", adata, "cluster", reference=reference)
+    db.tl.to_rank_genes_groups(adata, "rvm")
+    adata.write_h5ad(tmp_path / "data.h5ad")
+    adata = ad.read_h5ad(tmp_path / "data.h5ad")
+    ours, theirs = adata.uns["rank_genes_groups"], adata.uns["scanpy"]
+    assert ("pts_rest" in ours) == ("pts_rest" in theirs)
+    for name in {"pts", "pts_rest"} & {*theirs}:
+        assert_allclose(ours[name][theirs[name].columns], theirs[name], 1e-6)
+    assert_allclose(ours["logfoldchanges"]["1"][:5], np.log2(30), atol=0.6)
+    sc.tl.filter_rank_genes_groups(adata, min_fold_change=3)
+    kept = sc.get.rank_genes_groups_df(adata, "1", key="rank_genes_groups_filtered")["names"]
+    assert set(kept.dropna()) == set(adata.var_names[:5])
+
+
+def test_one_of_several_references_is_chosen():
+    adata = study(n_groups=3)
+    run("rvm", adata, comparisons="pairwise")
+    with pytest.raises(ValueError, match="Pass reference="):
+        db.tl.to_rank_genes_groups(adata, "rvm")
+    db.tl.to_rank_genes_groups(adata, "rvm", reference="b")
+    found = sc.get.rank_genes_groups_df(adata, "c")
+    difference = adata.to_df()[24:].mean() - adata.to_df()[12:24].mean()
+    assert_allclose(found["logfoldchanges"], difference[found["names"]], 1e-6)
 
 
 def test_what_does_not_fit_the_layout_says_why():

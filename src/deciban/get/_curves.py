@@ -96,7 +96,7 @@ def intervals(
     stored = Stored.with_curves(adata, key)
     positions = find_genes(adata, genes, gene_symbols, unique=False)
     parts = []
-    for comparison in np.unique(stored.entry["gap_knots"]["comparison"]):
+    for comparison in np.unique(stored.entry["gap_knots"]["comparison"]).tolist():
         found = stretches_of(stored, comparison, positions, alpha)
         for end in ("start", "end"):
             found[end] = stored.x_at(found[end].to_numpy(), stored.levels[comparison])

@@ -45,7 +45,7 @@ def require_direction(stored: Stored) -> None:
     if "score" not in available(stored):
         raise ValueError(
             f"The result {stored.key!r} tests several degrees of freedom at once, so it has no "
-            "effect and no direction. Run the tool with a reference, or with a single contrast."
+            "effect to plot or to sign by. Run the tool with a reference, or a single contrast."
         )
 
 
@@ -63,7 +63,7 @@ def effects(stored: Stored, comparisons: Ints) -> Floats:
 def scores(stored: Stored, comparisons: Ints, order: Ints) -> Floats:
     """The signed z of the p-value, or of 1 / (1 + K). Ties are parted in the `order` of ranks."""
     if stored.tool == "bayes_factors":
-        log_p = -np.logaddexp(0, stored.statistic("log10", comparisons) * LN10)
+        log_p = special.log_expit(-stored.statistic("log10", comparisons) * LN10)
     else:
         log_p = stored.statistic("log10_pvalue", comparisons) * LN10
     sizes = np.maximum(-special.ndtri_exp(log_p - np.log(2)), _LEAST_SCORE)

@@ -38,13 +38,9 @@ def find_genes(adata: AnnData, genes: Any, gene_symbols: str | None, *, unique: 
         raise not_found("The gene", name, place, names, _advice(adata, name))
     if unique and len(positions) > len(wanted):
         repeated = names[names.duplicated() & names.isin(wanted)].unique()
+        fix = "their names in adata.var_names" if gene_symbols else "adata.var_names_make_unique()"
         raise ValueError(
-            f"The name {listed(repeated)} is ambiguous: several genes have it. Use "
-            + (
-                "their names in adata.var_names."
-                if gene_symbols
-                else "adata.var_names_make_unique()."
-            )
+            f"The name {listed(repeated)} is ambiguous: several genes have it. Use {fix}."
         )
     return positions
 
@@ -65,9 +61,8 @@ def best_first(strength: Floats) -> Ints:
     keys = np.fmin(-strength, np.finfo(float).max)
     order = np.argsort(keys)
     ranks = np.cumsum(np.diff(np.take_along_axis(keys, order, -1), prepend=-np.inf) > 0, axis=-1)
-    return (
-        np.sort(ranks * keys.shape[-1] + order) % keys.shape[-1]
-    )  # much faster than a stable sort
+    # Much faster than a stable sort.
+    return np.sort(ranks * keys.shape[-1] + order) % keys.shape[-1]
 
 
 def top_genes(stored: Stored, count: int, comparisons: Ints) -> Ints:

@@ -31,17 +31,12 @@ class Canvas:
         most_columns: int = 4,
         size: tuple[float, float] = (19, 17),
         margin: float = 2,
-        tight: bool = False,
+        tight: bool = False,  # no taller than `size`, whatever the usual size of figures
     ) -> None:
-        """`size` is the least that a panel needs and `margin` the room beside all, in ems.
-
-        A `tight` panel is no taller than it needs, whatever the usual size of figures.
-        """
+        """`size` is the least that a panel needs and `margin` the room beside all, in ems."""
         if not 0 < count <= MOST_PANELS:
-            raise ValueError(
-                f"A figure holds 1 to {MOST_PANELS} panels, not {count:,}. Name some genes."
-            )
-        self.is_own = ax is None
+            raise ValueError(f"A figure holds 1 to {MOST_PANELS} panels, not {count:,}. Name some.")
+        self.is_own, self.em = ax is None, mpl.rcParams["font.size"] / 72
         self.names: dict[Axes, Any] = {}  # each panel's name, x and y, placed once all else is
         if ax is not None:
             self.axes = list(np.ravel(ax))
@@ -54,15 +49,14 @@ class Canvas:
             inches = self.axes[0].bbox.width / self.figure.dpi
         else:
             rows = -(-count // most_columns)
-            self.columns, em = -(-count // rows), mpl.rcParams["font.size"] / 72
+            self.columns, em = -(-count // rows), self.em
             width, height = np.array(mpl.rcParams["figure.figsize"]) * (1 if count == 1 else 0.42)
             panel = max(width, size[0] * em), max(0 if tight else height, size[1] * em)
             figsize = panel[0] * self.columns + margin * em, panel[1] * rows + 3 * em
             inches = 0.85 * panel[0]
             self.figure = plt.figure(figsize=figsize, layout="constrained")
             self.axes = [self.figure.add_subplot(rows, self.columns, i + 1) for i in range(count)]
-        self.ems = inches * 72 / mpl.rcParams["font.size"]  # across a panel
-        self.characters = max(int(self.ems / 0.6), 12)
+        self.characters = max(int(inches / self.em / 0.6), 12)  # across a panel
         for panel_axes in self.axes:
             panel_axes.spines[["top", "right"]].set_visible(False)
             panel_axes.grid(False)
@@ -73,25 +67,10 @@ class Canvas:
         detail = "\n".join(wrapped(line, int(width * 1.3)) for line in detail.splitlines())
         small = mpl.rcParams["font.size"] * 0.833
         pad = 4 + (detail.count("\n") + 1) * 1.3 * small if detail else None
-        ax.set_title(
-            wrapped(title, width), fontsize="medium", fontweight="bold", pad=pad, **LITERAL
-        )
+        ax.set_title(wrapped(title, width), size="medium", weight="bold", pad=pad, **LITERAL)
         if detail:
-            place: dict[str, Any] = {
-                "xycoords": "axes fraction",
-                "xytext": (0, 3),
-                "textcoords": "offset points",
-            }
-            ax.annotate(
-                detail,
-                (0.5, 1),
-                ha="center",
-                va="bottom",
-                size=small,
-                color="0.35",
-                **place,
-                **LITERAL,
-            )
+            style = {"ha": "center", "va": "bottom", "size": small, "color": "0.35", **LITERAL}
+            ax.annotate(detail, (0.5, 1), (0, 3), "axes fraction", "offset points", **style)
 
     def label_axes(self, x: str, y: str) -> None:
         """In a grid, only along the bottom and the left."""
@@ -99,7 +78,7 @@ class Canvas:
             if not self.is_own or index + self.columns >= len(self.axes):
                 ax.set_xlabel(wrapped(x, self.characters + 6), **LITERAL)
             if index % self.columns == 0:
-                ax.set_ylabel(wrapped(y, 22 if len(self.axes) > 1 else 32), **LITERAL)
+                ax.set_ylabel(wrapped(y, 23 if len(self.axes) > 1 else 32), **LITERAL)
 
     def legend(self, entries: Sequence[tuple[str, Artist]]) -> None:
         """One for all panels."""
@@ -108,7 +87,7 @@ class Canvas:
         options = {"frameon": False, "fontsize": "small", "handlelength": 1.6, "columnspacing": 1.4}
         blanks = [" "] * len(labels)  # matplotlib would skip a label that starts with "_"
         if self.is_own:
-            room = self.figure.get_figwidth() * 72 / (0.833 * mpl.rcParams["font.size"])
+            room = self.figure.get_figwidth() / (0.833 * self.em)
             widths = [min(len(label), 40) * 0.55 + 3.8 for label in labels]
             columns = len(labels) if sum(widths) < room else max(int(room / max(widths)), 1)
             rows = -(-len(labels) // columns) * max(label.count("\n") + 1 for label in labels)
@@ -127,8 +106,7 @@ class Canvas:
     def grow(self, ems: float) -> None:
         """Make room below the panels."""
         if self.is_own:
-            inches = ems * mpl.rcParams["font.size"] / 72
-            self.figure.set_figheight(self.figure.get_figheight() + inches)
+            self.figure.set_figheight(self.figure.get_figheight() + ems * self.em)
 
     def finish(self, show: bool | None) -> Drawn:
         if self.names and self.figure.get_layout_engine() is not None:

@@ -4,37 +4,25 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
-from matplotlib.patches import Patch, PathPatch
-from matplotlib.path import Path
+from matplotlib.patches import Patch, Polygon
 from matplotlib.ticker import MaxNLocator
 
 from .._docs import documented
 from .._pipeline.recall import OutdatedError
 from .._store import Stored
-from .._types import Floats, Ints
+from .._types import Floats
 from ..get._curves import stretches_of
-from ..get._genes import Genes, Labels, gene_names
+from ..get._genes import Genes, Labels
 from ._canvas import Canvas, Drawn
-from ._content import (
-    ALPHA,
-    analysed_name,
-    chosen_genes,
-    gene_detail,
-    group_colours,
-    mark_x,
-    recall_each,
-    sides_of,
-    strongest_of,
-    x_name,
-)
+from ._content import ALPHA, group_colours
+from ._gene_panels import Observed, Shown, observed, shown_genes
 from ._style import GREY, INK, scatter, stroke
+from ._wording import analysed_name, mark_x, x_name
 
 MOST_CURVES = 8  # in a panel; beyond that, only the two that are compared
 MOST_POINTS = 600  # more observations would hide the curves
 STRIP = 0.24  # of a panel's height, for the denoised gap
 BAR: dict[str, Any] = {"color": INK, "linewidth": 3, "solid_capstyle": "butt"}
-
-Points = dict[str, tuple[Floats, Floats]]
 
 
 @documented
@@ -84,29 +72,25 @@ def curves(
     (6,)
     """
     stored = Stored.with_curves(adata, key)
-    comparisons, ranking = (
-        stored.choose(group, reference, split),
-        Stored(adata, rank_by or stored.key),
+    comparisons, colours = stored.choose(group, reference, split), group_colours(stored)
+    shown = shown_genes(stored, genes, gene_symbols, comparisons, ax, rank_by)
+    points, denoised = (
+        _points(stored, shown) if observations else {},
+        stored.tool == "bayes_factors",
     )
-    ranked = comparisons if rank_by is None else ranking.choose()
-    positions = chosen_genes(ranking, genes, gene_symbols, ranked, ax, default=6)
-    shaded, denoised = strongest_of(stored, comparisons, positions), stored.tool == "bayes_factors"
-    colours, names = group_colours(stored), gene_names(adata, gene_symbols)
-    points = _observations(stored, positions, shaded) if observations else {}
     height = 16 + 3 * (len(stored.comparisons) > 1) + 3 * denoised
-    canvas = Canvas(len(positions), ax, size=(19 + denoised, height))
+    canvas = Canvas(len(shown), ax, size=(19 + denoised, height))
 
     drawn, marked = set[str](), False
-    for panel, gene, comparison in zip(canvas.axes, positions, shaded, strict=True):
-        own = points.get(gene, {})
-        drawn |= _draw_curves(panel, stored, gene, comparison, colours, own, group is None)
+    for panel, own in zip(canvas.axes, shown, strict=True):
+        drawn |= _draw_curves(panel, stored, own, colours, points.get(own), group is None)
         if denoised:
-            _draw_denoised(panel, stored, gene, comparison)
-        stretches = stretches_of(stored, comparison, np.array([gene]), ALPHA)
+            _draw_denoised(panel, stored, own)
+        stretches = stretches_of(stored, own.comparison, np.array([own.gene]), ALPHA)
         for ends in stretches[["start", "end"]].to_numpy():
             marked, place = True, panel.get_xaxis_transform()
             panel.plot(ends, [0.02, 0.02], transform=place, gid="interval", **BAR)
-        canvas.title(panel, names[gene], gene_detail(stored, comparison, gene))
+        canvas.title(panel, *own.title)
 
     canvas.label_axes(x_name(stored), analysed_name(stored))
     entries: list[Any] = [(name, stroke(c)) for name, c in colours.items() if name in drawn]
@@ -122,14 +106,13 @@ def curves(
 def _draw_curves(
     ax: Axes,
     stored: Stored,
-    gene: int,
-    comparison: int,
+    shown: Shown,
     colours: dict[str, Any],
-    points: Points,
+    points: Observed | None,
     context: bool,
 ) -> set[str]:
     """Returns the labels of the curves that it drew. `context` adds the groups not compared."""
-    row, knots = stored.comparisons.iloc[comparison], stored.table("knots")
+    row, knots, gene = stored.comparisons.iloc[shown.comparison], stored.table("knots"), shown.gene
     own, reference = row["group"], row["reference"]
     knots = knots.assign(mean=stored.array("curve_mean")[gene], se=stored.array("curve_se")[gene])
     knots = knots[(knots["level"] == row["level"]) & (~knots["rest"] | (knots["group"] == own))]
@@ -145,10 +128,11 @@ def _draw_curves(
         ax.plot(x, y, color=colour, linewidth=width, zorder=layer, solid_joinstyle="round")
         if compared:
             _band(ax, x, y, se, colour)
-        if label in points:
-            scatter(ax, *points[label], color=colour, markersize=2.6, alpha=0.55, zorder=layer - 1)
+        if points is not None:
+            seen = np.c_[points.table.positions, points.values][points.sides == label]
+            scatter(ax, *seen.T, color=colour, markersize=2.6, alpha=0.55, zorder=layer - 1)
     if own in by_label and (not reference or reference in by_label):
-        x, gap = _raw_gap(stored, gene, comparison, by_label[own], by_label.get(reference))
+        x, gap = _raw_gap(stored, shown, by_label[own], by_label.get(reference))
         _shade(ax, x, _height(by_label[own], x), gap, (colours[own], colours.get(reference, GREY)))
         if not reference:
             ax.plot(x, _height(by_label[own], x) - gap, color=GREY, linewidth=1, linestyle="--")
@@ -163,10 +147,10 @@ def _height(curve: pd.DataFrame, x: Floats) -> Floats:
 
 
 def _raw_gap(
-    stored: Stored, gene: int, comparison: int, curve: pd.DataFrame, other: pd.DataFrame | None
+    stored: Stored, shown: Shown, curve: pd.DataFrame, other: pd.DataFrame | None
 ) -> tuple[Floats, Floats]:
     """The knots, and the gap between the drawn curves. A Bayes factor stores a denoised one."""
-    x, (gap,) = stored.gaps(comparison, np.array([gene]))
+    x, (gap,) = stored.gaps(shown.comparison, np.array([shown.gene]))
     x, gap = x[~np.isnan(gap)], gap[~np.isnan(gap)]
     if stored.tool != "bayes_factors" or len(x) < 2:
         return x, gap
@@ -179,11 +163,9 @@ def _raw_gap(
 
 def _band(ax: Axes, x: Floats, y: Floats, se: Floats, colour: Any) -> None:
     se = np.nan_to_num(se)
-    outline = Path(
-        np.c_[np.r_[x, x[::-1], x[0]], np.r_[y + se, (y - se)[::-1], y[0] + se[0]]], closed=True
-    )
-    style = {"facecolor": (colour, 0.13), "edgecolor": (colour, 0.45), "linewidth": 0.4}
-    ax.add_patch(PathPatch(outline, zorder=1.5, gid="standard error", **style))
+    corners = np.c_[np.r_[x, x[::-1]], np.r_[y + se, (y - se)[::-1]]]
+    style: dict[str, Any] = {"facecolor": (colour, 0.13), "edgecolor": (colour, 0.45)}
+    ax.add_patch(Polygon(corners, linewidth=0.4, zorder=1.5, gid="standard error", **style))
 
 
 def _shade(ax: Axes, x: Floats, own: Floats, gap: Floats, colours: tuple[Any, Any]) -> None:
@@ -198,14 +180,14 @@ def _shade(ax: Axes, x: Floats, own: Floats, gap: Floats, colours: tuple[Any, An
             ax.fill_between(x, own, own - gap, where=side >= 0, **style)
 
 
-def _draw_denoised(ax: Axes, stored: Stored, gene: int, comparison: int) -> None:
+def _draw_denoised(ax: Axes, stored: Stored, shown: Shown) -> None:
     """In a strip below the curves, with a scale of its own at the right."""
     (low, high), ticks = ax.get_ylim(), ax.get_yticks()
     ax.set_yticks(ticks[(ticks >= low) & (ticks <= high)])
     ax.set_ylim(high - (high - low) / (0.97 - STRIP), high)
     strip = ax.inset_axes((0, 0.05, 1, STRIP), sharex=ax, frameon=False)
-    x, (gap,) = stored.gaps(comparison, np.array([gene]))
-    margin = 1.96 * stored.gaps(comparison, np.array([gene]), "gap_se")[1][0]
+    x, (gap,) = stored.gaps(shown.comparison, np.array([shown.gene]))
+    margin = 1.96 * stored.gaps(shown.comparison, np.array([shown.gene]), "gap_se")[1][0]
     strip.axhline(0, color=GREY, linewidth=0.6)
     strip.fill_between(x, gap - margin, gap + margin, color=INK, alpha=0.15, linewidth=0)
     strip.plot(x, gap, color=INK, linewidth=1.1, gid="denoised gap")
@@ -216,19 +198,13 @@ def _draw_denoised(ax: Axes, stored: Stored, gene: int, comparison: int) -> None
     strip.grid(False)
 
 
-def _observations(stored: Stored, genes: Ints, comparisons: Ints) -> dict[int, Points]:
-    """For each gene, each group's points. None for cells, or if they have changed since."""
-    few = [
-        0 < stored.n_rows(level) <= MOST_POINTS and stored.normalisation(level) != "cells"
-        for level in stored.levels[comparisons]
-    ]
-    genes, comparisons = genes[few], comparisons[few]
+def _points(stored: Stored, shown: list[Shown]) -> dict[Shown, Observed]:
+    """None for cells, or if the observations have changed since."""
+
+    def has_few(level: int) -> bool:
+        return 0 < stored.n_rows(level) <= MOST_POINTS and stored.normalisation(level) != "cells"
+
     try:
-        recalled = recall_each(stored, genes, comparisons)
+        return observed(stored, [own for own in shown if has_few(stored.levels[own.comparison])])
     except OutdatedError:
         return {}
-    points = {}
-    for gene, comparison, (own, values) in zip(genes, comparisons, recalled, strict=True):
-        x, labels = own.table.positions, sides_of(own, stored, comparison)
-        points[gene] = {label: (x[labels == label], values[labels == label]) for label in {*labels}}
-    return points

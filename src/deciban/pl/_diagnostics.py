@@ -1,8 +1,8 @@
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.ticker import FormatStrFormatter, NullFormatter
@@ -61,9 +61,8 @@ def diagnostics(
     """
     stored = Stored.or_usual(adata, key, "rvm", "bayes", "area")
     levels = stored.analysed_levels(split)[: _MOST_LEVELS if split is None else None]
-    colours = {
-        label: c for label, c in group_colours(stored).items() if label in stored.entry["groups"]
-    }
+    palette = group_colours(stored)
+    colours = {label: palette[label] for label in stored.entry["groups"]}
     rows = {level: _panels(stored, level, colours) for level in levels}
     panels = [(level, draw) for level, row in rows.items() for draw in row]
     columns = 2 if len(panels) == 4 else max(map(len, rows.values()))
@@ -73,18 +72,13 @@ def diagnostics(
         where = f" in {stored.entry['splits'][level]}" if "splits" in stored.entry else ""
         canvas.title(panel, title + where, detail)
         panel.set(xlabel=x_label, ylabel=y_label)
-    if (
-        canvas.is_own
-        and len(colours) > 1
-        and any(panel.collections or canvas.names for panel in canvas.axes)
-    ):
+    has_points = canvas.names or any(panel.collections for panel in canvas.axes)
+    if canvas.is_own and has_points and len(colours) > 1:
         canvas.legend([(label, dot(colour)) for label, colour in colours.items()])
     return canvas.finish(show)
 
 
-def _panels(
-    stored: Stored, level: int, colours: dict[str, Any]
-) -> list[Callable[[Canvas, Axes], Words]]:
+def _panels(stored: Stored, level: int, colours: dict[str, Any]) -> list[partial[Words]]:
     comparisons = np.flatnonzero(stored.levels == level)
     panels = [partial(_evidence, stored, comparisons)]
     panels += [partial(_variances, stored, level)] * bool(has_prior(stored, level))
@@ -126,11 +120,8 @@ def _variances(stored: Stored, level: int, _: Canvas, ax: Axes) -> Words:
 def _size_factors(recalled: Recalled, colours: dict[str, Any], _: Canvas, ax: Axes) -> Words:
     factors = np.asarray(recalled.size_factors)
     draw_samples(ax, recalled.table, factors / np.median(factors), colours)
-    spread = factors.max() / factors.min()
-    ax.set_yscale(
-        "log" if spread > 4 else "linear",
-        **{"base": 10 if spread > 100 else 2} if spread > 4 else {},
-    )
+    if (spread := factors.max() / factors.min()) > 4:
+        ax.set_yscale("log", base=10 if spread > 100 else 2)
     ax.yaxis.set(major_formatter=FormatStrFormatter("%g"), minor_formatter=NullFormatter())
     ax.set_xticks([])
     return "size factors", f"a {spread:,.1f}-fold range", "groups", "relative to the median"
@@ -154,10 +145,7 @@ def _components(recalled: Recalled, colours: dict[str, Any], canvas: Canvas, ax:
 
 def _first_components(values: Floats) -> tuple[Floats, Floats, int]:
     """Two scores for each row, their shares of the variance, and the number of genes used."""
-    seen = ~np.isnan(values)
-    centred = np.where(
-        seen, values - np.nansum(values, axis=0) / np.maximum(seen.sum(axis=0), 1), 0
-    )
+    centred = np.nan_to_num(values - pd.DataFrame(values).mean().to_numpy())
     centred = centred[:, best_first(centred.var(axis=0))[:_VARIABLE]]
     variances, directions = np.linalg.eigh(centred.T @ centred)
     shares = variances[:-3:-1] / (variances.sum() or 1)

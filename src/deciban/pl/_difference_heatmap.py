@@ -10,20 +10,13 @@ from .._store import Stored
 from .._types import Floats, Ints
 from ..get._curves import stretches_of
 from ..get._derived import comparison_labels
-from ..get._genes import Genes, Labels, gene_names
+from ..get._genes import Genes, Labels, find_genes, gene_names, top_genes
 from ..stats.area import interpolation
 from ._canvas import Drawn
-from ._content import (
-    ALPHA,
-    chosen_genes,
-    comparison_panels,
-    mark_x,
-    strongest_of,
-    value_name,
-    x_name,
-)
+from ._content import ALPHA, comparison_panels, strongest_of
 from ._heatmap import MOST_NAMES, draw_heatmaps
 from ._style import shortened
+from ._wording import mark_x, value_name, x_name
 
 _PIXELS = 400
 
@@ -72,7 +65,10 @@ def difference_heatmap(
     comparisons = np.intersect1d(stored.choose(group, reference, split), knots["comparison"])
     if not len(comparisons):
         raise ValueError("None of these comparisons has curves. Choose another group or split.")
-    positions = chosen_genes(stored, genes, gene_symbols, comparisons, None, default=30)
+    if genes is None:
+        positions = top_genes(stored, 30, comparisons)
+    else:
+        positions = find_genes(adata, genes, gene_symbols, unique=True)
     if not len(positions):
         raise ValueError("genes is empty. Name some, or leave it out for the top ones.")
     strongest = strongest_of(stored, comparisons, positions)

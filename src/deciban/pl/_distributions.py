@@ -7,18 +7,12 @@ from matplotlib.axes import Axes
 from .._docs import documented
 from .._store import Stored
 from .._types import Floats
-from ..get._genes import Genes, Labels, gene_names
+from ..get._genes import Genes, Labels
 from ._canvas import Canvas, Drawn
-from ._content import (
-    analysed_name,
-    chosen_genes,
-    gene_detail,
-    group_colours,
-    recall_each,
-    sides_of,
-    strongest_of,
-)
+from ._content import group_colours
+from ._gene_panels import observed, shown_genes
 from ._style import INK, scatter, stroke
+from ._wording import analysed_name
 
 MOST_DOTS = 150  # in a group; more are drawn as a histogram
 
@@ -62,21 +56,16 @@ def distributions(
     'gene_0001'
     """
     stored = Stored.or_usual(adata, key, "bayes", "rvm", "area")
-    comparisons = stored.choose(group, reference, split)
-    positions = chosen_genes(stored, genes, gene_symbols, comparisons, ax, default=6)
-    shown = strongest_of(stored, comparisons, positions)
-    recalled = recall_each(stored, positions, shown)
-    colours, names = group_colours(stored), gene_names(adata, gene_symbols)
-    canvas, drawn = Canvas(len(positions), ax), set[str]()
-    for panel, gene, comparison, (own, values) in zip(
-        canvas.axes, positions, shown, recalled, strict=True
-    ):
-        row, labels = stored.comparisons.iloc[comparison], sides_of(own, stored, comparison)
-        compared = [row["reference"], row["group"]] if row["reference"] else own.table.group.labels
-        samples = {label: values[(labels == label) & ~np.isnan(values)] for label in compared}
+    shown = shown_genes(stored, genes, gene_symbols, stored.choose(group, reference, split), ax)
+    points, colours = observed(stored, shown), group_colours(stored)
+    canvas, drawn = Canvas(len(shown), ax), set[str]()
+    for panel, own in zip(canvas.axes, shown, strict=True):
+        row, (table, values, sides) = stored.comparisons.iloc[own.comparison], points[own]
+        compared = [row["reference"], row["group"]] if row["reference"] else table.group.labels
+        samples = {label: values[(sides == label) & ~np.isnan(values)] for label in compared}
         _draw(panel, {label: seen for label, seen in samples.items() if len(seen)}, colours)
         drawn |= {*samples}
-        canvas.title(panel, names[gene], gene_detail(stored, comparison, gene))
+        canvas.title(panel, *own.title)
 
     canvas.label_axes(analysed_name(stored), "density")
     entries = [(label, stroke(colour)) for label, colour in colours.items() if label in drawn]
@@ -97,20 +86,17 @@ def _draw(ax: Axes, samples: dict[str, Floats], colours: dict[str, Any]) -> None
 
     pooled, fits = normal(everything), {label: normal(values) for label, values in samples.items()}
     # A group that hardly varies has a spike, which must not flatten all the rest.
-    top = min(max(fit.max() for fit in (pooled, *fits.values())), 5 * pooled.max()) * 1.08
+    peaks = [fit.max() for fit in fits.values()]
+    top = 1.08 * max(min(max(peaks), 4 * min(peaks)), pooled.max())
     ax.plot(x, pooled, color=INK, linewidth=1, linestyle="--")
     rows, step = 0, top * min(0.06, 0.5 / len(samples))
     for label, values in samples.items():
         ax.plot(x, fits[label], color=colours[label], linewidth=1.8)
         if len(values) > MOST_DOTS:
             counts, edges = np.histogram(values, 32, (low, high))
-            ax.stairs(
-                counts / len(values) / np.diff(edges),
-                edges,
-                fill=True,
-                color=colours[label],
-                alpha=0.25,
-            )
+            heights = counts / len(values) / np.diff(edges)
+            ax.stairs(heights, edges, fill=True, color=colours[label], alpha=0.25)
+            top = max(top, 1.05 * heights[1:].max())  # the first bar holds the zeros
         else:
             rows += 1
             ax.fill_between(x, fits[label], color=colours[label], alpha=0.12, linewidth=0)

@@ -5,13 +5,14 @@ from anndata import AnnData
 
 from .._docs import documented
 from .._store import Stored
-from .._types import Floats, Ints
+from .._types import Bools, Floats, Ints
 from ..get._derived import comparison_labels, effects
 from ..get._genes import Genes, Labels, best_first, find_genes, gene_names
 from ._canvas import Drawn
-from ._content import discoveries, effect_name
+from ._content import discoveries
 from ._heatmap import MOST_NAMES, draw_heatmaps
-from ._style import INK, LITERAL, scatter, shortened
+from ._style import INK, LITERAL, shortened
+from ._wording import effect_name
 
 _USUAL_GENES = 30
 
@@ -38,7 +39,7 @@ def effect_heatmap(
     adata
         Holds the result.
     {genes}
-        None shows the top genes of each comparison, which against the rest are its markers.
+        None shows each comparison's top discoveries, which against the rest are its markers.
     key
         The result's key. None takes "rvm", or else another result.
     {comparison}
@@ -58,7 +59,7 @@ def effect_heatmap(
     comparisons = stored.choose(group, reference, split)
     values, (found, rule) = effects(stored, comparisons), discoveries(stored, comparisons)
     if genes is None:
-        positions = _top_of_each(stored, comparisons, values)
+        positions = _top_of_each(stored, comparisons, values, found)
     else:
         positions = find_genes(adata, genes, gene_symbols, unique=True)
     if not len(positions):
@@ -77,18 +78,23 @@ def effect_heatmap(
     dotted = bool(names) and len(labels) <= MOST_NAMES
     if dotted:
         rows, columns = np.nonzero(found[:, positions])
-        scatter(panel, columns, rows, color=INK, markersize=2.4, scalex=False, scaley=False)
+        style: dict[str, Any] = {
+            "markersize": 3.4,
+            "markeredgecolor": "white",
+            "markeredgewidth": 0.5,
+        }
+        panel.plot(columns, rows, "o", color=INK, **style)
     references = stored.comparisons["reference"].unique()
     title = f"against {references[0]}" if len(references) == 1 and references[0] else ""
     canvas.title(panel, title, f"dots: {rule}" if dotted else "")
     return canvas.finish(show)
 
 
-def _top_of_each(stored: Stored, comparisons: Ints, values: Floats) -> Ints:
+def _top_of_each(stored: Stored, comparisons: Ints, values: Floats, found: Bools) -> Ints:
     """Every comparison's best gene, then their second best, and so on. Sorted by comparison."""
     strength = stored.strength(comparisons)
-    if stored.against_rest:
-        strength = np.where(values > 0, strength, np.nan)
+    wanted = found & (values > 0) if stored.against_rest else found
+    strength = np.where(wanted, strength, np.nan) if wanted.any() else strength
     best = best_first(strength)[:, :_USUAL_GENES]
     heights = np.take_along_axis(strength, best, 1)
     rows, ranks = np.nonzero(~np.isnan(heights))

@@ -93,12 +93,5 @@ def _scale(ax: Axes, values: Floats) -> None:
         end = top if grade == "decisive" else start + 5
         ax.axhspan(start, end, color="#3b7dd8", alpha=0.04 + 0.04 * step, linewidth=0, zorder=0)
         height = start + 2.5 if end < top else 20 * 10 ** (0.1 * decades)
-        ax.text(
-            1.01,
-            height,
-            grade,
-            transform=ax.get_yaxis_transform(),
-            va="center",
-            size="x-small",
-            color="0.35",
-        )
+        place = ax.get_yaxis_transform()
+        ax.text(1.01, height, grade, transform=place, va="center", size="x-small", color="0.35")

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.text import Text
 
 from .._types import Floats
-from ._style import GREY, LITERAL, shortened
+from ._style import LITERAL, shortened
 
 _DIRECTIONS = np.exp(2j * np.pi * np.arange(16) / 16)
-_OFFSETS = np.outer([0.45, 1.2, 2, 3, 4.2, 5.5, 7, 9, 12], _DIRECTIONS).ravel()  # in ems
+_OFFSETS = np.outer([0.8, 1.4, 2.1, 3, 4.2, 5.5, 7, 9, 12], _DIRECTIONS).ravel()  # in ems
 _COVERING = 4  # ems further that a name goes, rather than hide a point
 
 
@@ -27,7 +27,7 @@ def name_points(ax: Axes, named: Iterable[tuple[str, float, float]]) -> None:
     for (name, x, y), anchor in zip(named, anchors, strict=True):
         style = {"size": size, "ha": "center", "va": "center", **LITERAL}
         text = ax.annotate(shortened(name), (x, y), (0, 0), textcoords="offset points", **style)
-        half = Text.get_window_extent(text).size / 2 + 0.12 * em
+        half = np.array(Text.get_window_extent(text).size) / 2 + 0.12 * em
         text.remove()
         centres = anchor + offsets * em + np.sign(offsets.round(9)) * half
         free = ((centres - half > ax.bbox.min) & (centres + half < ax.bbox.max)).all(axis=1)
@@ -39,13 +39,11 @@ def name_points(ax: Axes, named: Iterable[tuple[str, float, float]]) -> None:
         hidden = np.array([np.count_nonzero(_within(points, own, half)) for own in centres])
         best = np.argmin(distances + _COVERING * np.sqrt(hidden))
         taken.append((centres[best], half))
-        line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 1.5}
-        style |= {"arrowprops": line if distances[best] > 1 else None, "in_layout": False}
+        line = {"arrowstyle": "-", "color": "0.35", "linewidth": 0.5, "shrinkA": 0, "shrinkB": 1}
+        style |= {"arrowprops": line, "in_layout": False}
         shift = tuple((centres[best] - anchor) / em * size)
         ax.annotate(shortened(name), (x, y), shift, textcoords="offset points", **style)
 
 
 def _within(points: Floats, centre: Floats, half: Floats) -> Floats:
-    return (np.abs(points[:, 0] - centre[0]) < half[0]) & (
-        np.abs(points[:, 1] - centre[1]) < half[1]
-    )
+    return (np.abs(points - centre) < half).all(axis=1)

@@ -10,17 +10,12 @@ from .._docs import documented
 from .._store import Stored
 from .._study.cohort import Table
 from .._types import Floats
-from ..get._genes import Genes, Labels, gene_names
+from ..get._genes import Genes, Labels
 from ._canvas import Canvas, Drawn
-from ._content import (
-    analysed_name,
-    chosen_genes,
-    gene_detail,
-    group_colours,
-    recall_each,
-    strongest_of,
-)
+from ._content import group_colours
+from ._gene_panels import observed, shown_genes
 from ._style import GREY, INK, RASTER_ABOVE, label_ticks, scatter, shortened
+from ._wording import analysed_name
 
 
 @documented
@@ -64,27 +59,23 @@ def samples(
     """
     stored = Stored.or_usual(adata, key, "rvm", "bayes", "area")
     comparisons = stored.choose(group, reference, split)
-    positions = chosen_genes(stored, genes, gene_symbols, comparisons, ax, default=6)
-    shown = strongest_of(stored, comparisons, positions)
-    recalled = recall_each(stored, positions, shown)
-    colours, names = group_colours(stored), gene_names(adata, gene_symbols)
+    shown = shown_genes(stored, genes, gene_symbols, comparisons, ax)
+    points, colours = observed(stored, shown), group_colours(stored)
     groups = list(stored.entry["groups"])
     compared = {*stored.comparisons.iloc[comparisons][["group", "reference"]].to_numpy().ravel()}
     if compared <= {*groups}:
         groups = [label for label in groups if label in compared]
 
     labels, width = [shortened(label, 28) for label in groups], max(14, 5 + 1.1 * len(groups))
-    canvas = Canvas(len(positions), ax, most_columns=int(max(75 // width, 1)), size=(width, 17))
+    canvas = Canvas(len(shown), ax, most_columns=int(max(75 // width, 1)), size=(width, 17))
     longest = max(map(len, labels))
     slanted = (longest + 1) * len(labels) > canvas.characters
-    canvas.grow(0.33 * longest * slanted * -(-len(positions) // canvas.columns))
-    for panel, gene, comparison, (own, values) in zip(
-        canvas.axes, positions, shown, recalled, strict=True
-    ):
-        draw_samples(panel, own.table, values, {label: colours[label] for label in groups})
+    canvas.grow(0.3 * longest * slanted * -(-len(shown) // canvas.columns))
+    for panel, own in zip(canvas.axes, shown, strict=True):
+        draw_samples(panel, *points[own][:2], {label: colours[label] for label in groups})
         size = "small" if len(groups) < 10 else "x-small"
         label_ticks(panel, range(len(groups)), labels, slanted=slanted, fontsize=size)
-        canvas.title(panel, names[gene], gene_detail(stored, comparison, gene))
+        canvas.title(panel, *own.title)
     canvas.label_axes("", analysed_name(stored))
     return canvas.finish(show)
 

@@ -8,8 +8,9 @@ from .._messages import counted
 from .._store import Stored
 from ..get._genes import Labels, best_first, gene_names
 from ._canvas import Canvas, Drawn
-from ._content import MOST_COMPARISONS, comparison_title, mark_x, x_name
+from ._content import MOST_COMPARISONS
 from ._style import DOWN, GREY, INK, UP, shortened, stroke
+from ._wording import comparison_title, mark_x, x_name
 
 _MOST_LINES = 20
 

@@ -80,7 +80,7 @@ def draw_variances(ax: Axes, stored: Stored, level: int) -> str:
         ax.stairs(counts, np.exp(edges), fill=True, color=BARS)
         # Genes with holes have fewer degrees of freedom, so the prediction is a mixture.
         own_df = np.nanquantile(np.maximum(df[used] - 2 * a, 1), (np.arange(20) + 0.5) / 20)
-        x = np.exp(np.linspace(*span, 300))
+        x = np.exp(np.linspace(edges[0], edges[-1], 300))
         density = stats.f.pdf(x, own_df[:, None], 2 * a).mean(axis=0) * x
         ax.plot(x, density * len(logs) * (edges[1] - edges[0]), color=INK, linewidth=1.5)
         ax.set_xscale("log", base=10 if np.ptp(span) > 5 else 2)

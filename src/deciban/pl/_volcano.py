@@ -13,8 +13,9 @@ from .._types import Floats, Ints
 from ..get._derived import effects, require_direction
 from ..get._genes import Labels, best_first, gene_names
 from ._canvas import Canvas, Drawn
-from ._content import comparison_panels, discoveries, effect_name, group_colours, in_own, value_name
+from ._content import comparison_panels, discoveries, group_colours, in_own
 from ._style import DOWN, RASTER_ABOVE, UP, dot, scatter
+from ._wording import effect_name, value_name
 
 _NEITHER = "#c4c7cb"
 

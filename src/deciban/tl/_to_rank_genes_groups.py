@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._messages import listed, warn
+from .._messages import listed, logger
 from .._store import Stored
 from .._store.writing import one_writer
 from .._types import Floats, Ints
@@ -136,7 +136,7 @@ def _shares(stored: Stored, chosen: Ints) -> dict[str, pd.DataFrame]:
     rows, genes = stored.comparisons.iloc[chosen], stored.adata.var_names.rename(None)
     groups, reference = rows["group"].tolist(), rows["reference"].iloc[0]
     if not genes.is_unique or any("/" in label for label in (*groups, reference)):
-        warn(
+        logger.info(
             "The export has no pts, which scanpy's layout cannot hold with repeated gene names or "
             "with '/' in a label. deciban.get.results has them, as detected."
         )
