@@ -271,6 +271,7 @@ def test_long_names_leave_the_volcanos_axes_alone():
     adata.var["long"] = [f"{i} of a family with a very long name" for i in range(80)]
     ax = db.pl.volcano(adata, "rvm", gene_symbols="long", show=False)
     assert ax.get_xlim() == db.pl.volcano(adata, "rvm", n_labels=0, show=False).get_xlim()
+    ax.figure.canvas.draw()
     boxes = [Text.get_window_extent(text) for text in ax.texts[1:]]
     assert len(boxes) == 10
     assert all(ax.bbox.contains(*box.min) and ax.bbox.contains(*box.max) for box in boxes)
