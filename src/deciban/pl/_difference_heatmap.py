@@ -14,9 +14,9 @@ from ..get._genes import Genes, Labels, find_genes, gene_names, top_genes
 from ..stats.area import interpolation
 from ._canvas import Drawn
 from ._content import ALPHA, comparison_panels, strongest_of
-from ._heatmap import MOST_NAMES, draw_heatmaps
+from ._heatmap import MOST_NAMES, draw_heatmaps, genes_that_fit
 from ._style import shortened
-from ._wording import mark_x, value_name, x_name
+from ._wording import gap_name, mark_x, x_name
 
 _PIXELS = 400
 
@@ -66,7 +66,7 @@ def difference_heatmap(
     if not len(comparisons):
         raise ValueError("None of these comparisons has curves. Choose another group or split.")
     if genes is None:
-        positions = top_genes(stored, 30, comparisons)
+        positions = top_genes(stored, genes_that_fit(ax, "height"), comparisons)
     else:
         positions = find_genes(adata, genes, gene_symbols, unique=True)
     if not len(positions):
@@ -81,7 +81,7 @@ def difference_heatmap(
         labels = comparison_labels(stored)
         names = [f"{name}, {labels[own]}" for name, own in zip(names, strongest, strict=True)]
     spans, images = zip(*(_image(stored, positions, own) for _, own in panels), strict=True)
-    canvas = draw_heatmaps(images, spans, names, f"difference in {value_name(stored)}", ax, 17)
+    canvas = draw_heatmaps(images, spans, names, gap_name(stored), ax, 17)
     for panel, (title, own) in zip(canvas.axes, panels, strict=True):
         mark_x(panel, stored, knots[knots["comparison"].isin(own)])
         canvas.title(panel, title)

@@ -15,6 +15,7 @@ from ._style import INK, scatter, stroke
 from ._wording import analysed_name
 
 MOST_DOTS = 150  # in a group; more are drawn as a histogram
+MOST_FILLED = 5  # groups; more would hide each other
 
 
 @documented
@@ -90,16 +91,17 @@ def _draw(ax: Axes, samples: dict[str, Floats], colours: dict[str, Any]) -> None
     top = 1.08 * max(min(max(peaks), 4 * min(peaks)), pooled.max())
     ax.plot(x, pooled, color=INK, linewidth=1, linestyle="--")
     rows, step = 0, top * min(0.06, 0.5 / len(samples))
+    few = len(samples) <= MOST_FILLED
     for label, values in samples.items():
-        ax.plot(x, fits[label], color=colours[label], linewidth=1.8)
+        ax.plot(x, fits[label], color=colours[label], linewidth=1.8 if few else 0.8)
         if len(values) > MOST_DOTS:
             counts, edges = np.histogram(values, 32, (low, high))
             heights = counts / len(values) / np.diff(edges)
-            ax.stairs(heights, edges, fill=True, color=colours[label], alpha=0.25)
+            ax.stairs(heights, edges, fill=few, color=colours[label], alpha=0.25)
             top = max(top, 1.05 * heights[1:].max())  # the first bar holds the zeros
         else:
             rows += 1
-            ax.fill_between(x, fits[label], color=colours[label], alpha=0.12, linewidth=0)
+            ax.fill_between(x, fits[label], color=colours[label], alpha=0.12 * few, linewidth=0)
             height = np.full(len(values), -step * rows)
-            scatter(ax, values, height, color=colours[label], markersize=4, alpha=0.65)
+            scatter(ax, values, height, color=colours[label], markersize=2 + 2 * few, alpha=0.65)
     ax.set(xlim=(x[0], x[-1]), ylim=(-step * (rows + 0.8) if rows else 0, top))

@@ -5,16 +5,14 @@ from anndata import AnnData
 
 from .._docs import documented
 from .._store import Stored
-from .._types import Bools, Floats, Ints
+from .._types import Floats, Ints
 from ..get._derived import comparison_labels, effects
 from ..get._genes import Genes, Labels, best_first, find_genes, gene_names
 from ._canvas import Drawn
 from ._content import discoveries
-from ._heatmap import MOST_NAMES, draw_heatmaps
+from ._heatmap import MOST_NAMES, USUAL_GENES, draw_heatmaps, genes_that_fit
 from ._style import INK, LITERAL, shortened
 from ._wording import effect_name
-
-_USUAL_GENES = 30
 
 
 @documented
@@ -59,7 +57,11 @@ def effect_heatmap(
     comparisons = stored.choose(group, reference, split)
     values, (found, rule) = effects(stored, comparisons), discoveries(stored, comparisons)
     if genes is None:
-        positions = _top_of_each(stored, comparisons, values, found)
+        count = genes_that_fit(ax, "width", np.clip(len(comparisons), USUAL_GENES, MOST_NAMES))
+        strength = stored.strength(comparisons)
+        wanted = found & (values > 0) if stored.against_rest else found
+        strength = np.where(wanted, strength, np.nan) if wanted.any() else strength
+        positions = _top_of_each(strength, values, count)
     else:
         positions = find_genes(adata, genes, gene_symbols, unique=True)
     if not len(positions):
@@ -68,7 +70,7 @@ def effect_heatmap(
     names = [shortened(name) for name in gene_names(adata, gene_symbols)[positions]]
     names = names if len(names) <= MOST_NAMES else []
     labels = np.take(comparison_labels(stored), comparisons).tolist()
-    spans, width = [(-0.5, len(positions) - 0.5)], 3 + 1.05 * (len(names) or _USUAL_GENES)
+    spans, width = [(-0.5, len(positions) - 0.5)], 3 + 1.05 * (len(names) or USUAL_GENES)
     canvas = draw_heatmaps([values[:, positions]], spans, labels, effect_name(stored), ax, width)
     (panel,) = canvas.axes
     panel.set_xticks(range(len(names)), names, rotation=90, fontsize="x-small", **LITERAL)
@@ -90,16 +92,13 @@ def effect_heatmap(
     return canvas.finish(show)
 
 
-def _top_of_each(stored: Stored, comparisons: Ints, values: Floats, found: Bools) -> Ints:
+def _top_of_each(strength: Floats, values: Floats, count: int) -> Ints:
     """Every comparison's best gene, then their second best, and so on. Sorted by comparison."""
-    strength = stored.strength(comparisons)
-    wanted = found & (values > 0) if stored.against_rest else found
-    strength = np.where(wanted, strength, np.nan) if wanted.any() else strength
-    best = best_first(strength)[:, :_USUAL_GENES]
+    best = best_first(strength)[:, :count]
     heights = np.take_along_axis(strength, best, 1)
     rows, ranks = np.nonzero(~np.isnan(heights))
     owners: dict[int, int] = {}
     for turn in np.lexsort((-heights[rows, ranks], ranks)):
-        if len(owners) < np.clip(len(comparisons), _USUAL_GENES, MOST_NAMES):
+        if len(owners) < count:
             owners.setdefault(best[rows[turn], ranks[turn]], rows[turn])
     return np.array(sorted(owners, key=lambda g: (owners[g], values[owners[g], g] < 0)), dtype=int)

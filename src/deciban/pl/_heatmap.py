@@ -3,13 +3,23 @@
 from collections.abc import Sequence
 from typing import Any
 
+import matplotlib as mpl
 import numpy as np
 
 from .._types import Floats
 from ._canvas import Canvas
 from ._style import LITERAL, shortened, wrapped
 
-MOST_NAMES = 80
+MOST_NAMES, USUAL_GENES = 80, 30
+
+
+def genes_that_fit(ax: Any, side: str, usual: int = USUAL_GENES) -> int:
+    """Fewer than usual, if their names would collide along that side of a user's small Axes."""
+    if ax is None:
+        return usual
+    panel = np.ravel(ax)[0]
+    ems = getattr(panel.bbox, side) / panel.figure.dpi * 72 / mpl.rcParams["font.size"]
+    return int(np.clip(ems / (1 if side == "height" else 1.6), 1, usual))
 
 
 def draw_heatmaps(
@@ -18,9 +28,10 @@ def draw_heatmaps(
     """A panel of `width` ems for each image, whose columns cover its span."""
     n_rows, sizes = len(rows), np.abs(np.array(images))
     names = [shortened(name, 44) for name in rows] if n_rows <= MOST_NAMES else []
+    names = [wrapped(name, 16) for name in names] if n_rows <= 3 else names
     limit = np.quantile(sizes[sizes > 0], 0.99) if (sizes > 0).any() else 1.0
     margin = max(map(len, names), default=0) * 0.42 + 6
-    size = width, max(6 + (len(names) or 30) * 0.95, 11)
+    size = width, max(6 + (len(names) or USUAL_GENES) * 0.95, 11)
     canvas = Canvas(len(images), ax, size=size, margin=margin, tight=True)
     for index, (panel, image, span) in enumerate(zip(canvas.axes, images, spans, strict=True)):
         style = {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit, "interpolation": "none"}

@@ -14,7 +14,7 @@ from ..get._genes import Genes, Labels
 from ._canvas import Canvas, Drawn
 from ._content import group_colours
 from ._gene_panels import observed, shown_genes
-from ._style import GREY, INK, RASTER_ABOVE, label_ticks, scatter, shortened
+from ._style import GREY, INK, RASTER_ABOVE, label_ticks, scatter, shortened, wrapped
 from ._wording import analysed_name
 
 
@@ -66,11 +66,13 @@ def samples(
     if compared <= {*groups}:
         groups = [label for label in groups if label in compared]
 
-    labels, width = [shortened(label, 28) for label in groups], max(14, 5 + 1.1 * len(groups))
+    labels, width = [shortened(label, 28) for label in groups], max(17, 5 + 1.1 * len(groups))
     canvas = Canvas(len(shown), ax, most_columns=int(max(75 // width, 1)), size=(width, 17))
-    longest = max(map(len, labels))
-    slanted = (longest + 1) * len(labels) > canvas.characters
-    canvas.grow(0.3 * longest * slanted * -(-len(shown) // canvas.columns))
+    room = canvas.characters // len(groups)
+    if slanted := any(len(word) > room for label in labels for word in label.split()):
+        canvas.grow(0.3 * max(map(len, labels)) * -(-len(shown) // canvas.columns))
+    else:
+        labels = [wrapped(label, room) for label in groups]
     for panel, own in zip(canvas.axes, shown, strict=True):
         draw_samples(panel, *points[own][:2], {label: colours[label] for label in groups})
         size = "small" if len(groups) < 10 else "x-small"

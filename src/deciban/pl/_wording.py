@@ -42,9 +42,12 @@ def value_name(stored: Stored) -> str:
     return "log expression" if "log1p" in stored.adata.uns else "expression"
 
 
+def gap_name(stored: Stored) -> str:
+    return "log2 fold change" if stored.params["counts"] else f"difference in {value_name(stored)}"
+
+
 def effect_name(stored: Stored) -> str:
-    name = "log2 fold change" if stored.params["counts"] else f"difference in {value_name(stored)}"
-    return f"mean {name}" if stored.has_curves else name
+    return "mean " * stored.has_curves + gap_name(stored)
 
 
 def analysed_name(stored: Stored) -> str:
