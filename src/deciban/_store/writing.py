@@ -123,8 +123,7 @@ def _owned(adata: AnnData, key: str) -> dict[str, list[str]]:
     for names in STATISTICS.values():
         always = [name for name in names if name not in OPTIONAL]
         if all(f"{key}_{name}" in adata.var.columns for name in always):
-            others = "group", "reference", "split", "group_mean", "group_detected", *CURVE_ARRAYS
-            own = [f"{key}_{name}" for name in (*names, *others)]
+            own = [f"{key}_{name}" for name in (*names, "group", "split", *CURVE_ARRAYS)]
             return {"var_columns": own, "varm_keys": own}
     return {"var_columns": [], "varm_keys": []}
 
