@@ -44,7 +44,7 @@ def test_a_stretch_must_leave_the_simultaneous_band():
 def test_one_lasting_difference_gives_one_interval_that_starts_at_the_step(rng):
     adata = course(rng, 4000, (4, 4), [range(20)] * 2)
     adata.X[(adata.obs["group"] == "b") & (adata.obs["x"] > 5.5), :400] += 1.1
-    run("area", adata)
+    run("area", adata, sample_key=False)
     starts = db.get.intervals(adata, adata.var_names[:400]).groupby("gene")["start"]
     assert (starts.size() == 1).mean() > 0.85
     assert starts.min().median() == pytest.approx(5.5, abs=0.25)

@@ -2,7 +2,7 @@ import anndata as ad
 import numpy as np
 import pytest
 from helpers import each_tool, run, study, untested_genes_expected
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from simulate import donor_cells
 
 import deciban as db
@@ -32,7 +32,7 @@ def test_cells_are_summed_by_donor_within_each_level(rng, tmp_path):
     for row, counts in zip(found.obs.itertuples(), found.layers["counts"], strict=True):
         cells = adata[(adata.obs["donor"] == row.donor) & (adata.obs["type"] == row.type)]
         assert (row.n_cells, row.group) == (cells.n_obs, cells.obs["group"].iloc[0])
-        assert_array_equal(counts, cells.X.toarray().sum(axis=0))
+        assert_allclose(counts, cells.X.toarray().sum(axis=0))
     per_million = found.layers["counts"] / found.layers["counts"].sum(axis=1)[:, None] * 1e6
     deep = found.layers["counts"] > 50
     assert_allclose(found.X[deep], np.log2(per_million[deep]), atol=0.3)

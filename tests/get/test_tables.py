@@ -160,7 +160,7 @@ def test_decoupler_takes_the_matrix_and_finds_the_planted_set():
 @pytest.mark.parametrize("groupby", ["group", None])
 def test_every_tools_curves_are_found_without_a_key(key, groupby):
     adata = study(replicates=6)
-    adata.X[:, 20] += adata.obs["x"].to_numpy() * (adata.obs["group"] == "b")
+    adata.X[:, 20] += adata.obs["x"].to_numpy() / 8 * (1 + (adata.obs["group"] == "b"))
     TOOLS[key](adata, groupby, x="x")
     means = (
         adata.obs.assign(y=adata.X[:, 20]).groupby([groupby, "x"] if groupby else "x")["y"].mean()
@@ -169,6 +169,21 @@ def test_every_tools_curves_are_found_without_a_key(key, groupby):
     last = db.get.intervals(adata, "g20", key).iloc[-1]
     assert (last["group"], last["end"]) == ("b" if groupby else "all", 24)
     assert last["signed"] > 0
+
+
+@each_tool
+def test_one_curve_about_its_mean_takes_the_direction_of_its_trend(key):
+    adata = study(replicates=6)
+    adata.X[:, 20:30] += np.outer(adata.obs["x"] / 24, [3, -3] * 5)
+    TOOLS[key](adata, None, x="x")
+    scores = db.get.matrix(adata, key).iloc[0, 20:30]
+    assert (scores * np.tile([1, -1], 5) > 3).all()
+    rising = db.get.results(adata, key, direction="up")["gene"][:5]
+    assert set(rising) == set(adata.var_names[20:30:2])
+    drawn = np.concatenate(
+        [line.get_xdata() for line in db.pl.volcano(adata, show=False).lines[1:3]]
+    )
+    assert_allclose([drawn.min(), drawn.max()], [-3, 3], atol=0.7)
 
 
 def test_what_is_not_there_is_named():

@@ -72,12 +72,12 @@ def test_shaded_polygons_add_up_to_the_stored_area(rng, options):
 @untested_genes_expected
 @pytest.mark.filterwarnings("ignore:Curves are compared on the range")
 @pytest.mark.parametrize("options", [{}, {"baseline": 0}, {"sample_key": "donor"}])
-def test_shading_of_cells_adds_up_too_and_hides_the_cells(rng, options):
+def test_shading_of_cells_adds_up_too_and_only_pools_are_points(rng, options):
     adata = donor_cells(rng, n_genes=150, along=True)
-    run("area", adata, **options)
+    run("area", adata, **{"sample_key": False} | options)
     for ax in db.pl.curves(adata, show=False):
         assert sum(shaded(ax).values()) == pytest.approx(adata.var["area_total"][ax.get_title()])
-        assert not points(ax)
+        assert bool(points(ax)) == ("sample_key" in options)
 
 
 def test_shading_takes_the_upper_groups_colour():

@@ -12,7 +12,7 @@ from .._messages import listed, not_found
 from .._study.arguments import as_list
 from .._study.axis import value_at
 from .._study.columns import column, find_labels
-from .._types import Floats, Ints
+from .._types import Bools, Floats, Ints
 from .layout import (
     DEFAULT_KEYS,
     RANKED_BY,
@@ -22,6 +22,8 @@ from .layout import (
     refuse_newer,
     strength,
 )
+
+_FEW_COUNTS = 5
 
 
 def in_memory(value: Any) -> Any:
@@ -89,6 +91,12 @@ class Stored:
     @property
     def has_curves(self) -> bool:
         return "knots" in self.entry
+
+    @property
+    def is_centred(self) -> bool:
+        """Whether its one curve is compared with its own mean, so that the signed area is 0."""
+        single = self.has_curves and self.params["groupby"] is None
+        return single and self.params.get("baseline") is None
 
     @property
     def has_group_means(self) -> bool:
@@ -223,6 +231,13 @@ class Stored:
             size = sizes[levels, pd.Index(self.entry["groups"]).get_indexer(but)][:, None]
             total, weight = total - size * np.nan_to_num(own), weight - size * ~np.isnan(own)
         return total / np.where(weight > 0, weight, np.nan)
+
+    def weak_genes(self, level: int) -> Bools:
+        """Those with too few counts in a typical sample for p-values and variances to be smooth."""
+        if "depth" not in self.entry or self.normalisation(level) != "samples":
+            return np.zeros(self.adata.n_vars, dtype=bool)
+        one_count = np.atleast_1d(self.entry["depth"]["count"])[level]
+        return self.of_all("mean", np.array([level]))[0] < _FEW_COUNTS * one_count
 
     def strength(self, comparisons: Ints) -> Floats:
         names = {RANKED_BY[self.tool], "total"} & {*self.names}

@@ -50,14 +50,27 @@ def require_direction(stored: Stored) -> None:
 
 
 def effects(stored: Stored, comparisons: Ints) -> Floats:
-    """For curves, the mean of the signed gap."""
+    """For curves, the mean of the signed gap. For a curve about its own mean, its trend."""
     require_direction(stored)
     if "effect" in stored.names:
         return stored.statistic("effect", comparisons)
+    if stored.is_centred:
+        return np.array(
+            [_trend(*stored.gaps(own, np.arange(stored.adata.n_vars))) for own in comparisons]
+        )
     signed, total, mean_gap = (
         stored.statistic(name, comparisons) for name in ("signed", "total", "mean_gap")
     )
     return signed / np.where(total > 0, total, np.inf) * mean_gap
+
+
+def _trend(x: Floats, gaps: Floats) -> Floats:
+    """How far a straight line through each gene's knots rises over the axis."""
+    if len(x) < 2:
+        return np.full(len(gaps), np.nan)
+    along = (x - x.mean()) / np.ptp(x)
+    rise = np.nan_to_num(gaps) @ along / (along @ along)
+    return np.where(np.isnan(gaps).all(axis=1), np.nan, rise)
 
 
 def scores(stored: Stored, comparisons: Ints, order: Ints) -> Floats:

@@ -50,5 +50,7 @@ def matrix(
     values = derived(stored, statistic, stored.choose())
     known = ~np.isnan(values)
     values = np.where(known, values, 0 if statistic in _SIGNED else np.nan)
-    table = pd.DataFrame(values, comparison_labels(stored), gene_names(adata, gene_symbols))
+    table = pd.DataFrame(
+        values, comparison_labels(stored), gene_names(adata, gene_symbols).rename(None)
+    )
     return table.loc[known.any(axis=1), known.any(axis=0)]

@@ -95,8 +95,7 @@ def curves(
     canvas.label_axes(x_name(stored), analysed_name(stored))
     entries: list[Any] = [(name, stroke(c)) for name, c in colours.items() if name in drawn]
     if single := stored.params["groupby"] is None:
-        flat = "mean" if stored.params.get("baseline") is None else "baseline"
-        entries = [(flat, stroke(GREY, 1, linestyle="--"))]
+        entries = [("mean" if stored.is_centred else "baseline", stroke(GREY, 1, linestyle="--"))]
     entries += [("denoised gap", Patch(facecolor=(INK, 0.15), edgecolor=INK))] * denoised
     differ = f"{'differs' if single else 'curves differ'} ({ALPHA:.0%})"
     canvas.legend(entries + [(differ, stroke(INK, 3, solid_capstyle="butt"))] * marked)
@@ -157,8 +156,7 @@ def _raw_gap(
     own = _height(curve, x)
     if other is not None:
         return x, own - _height(other, x)
-    from_baseline = stored.params.get("baseline") is not None
-    return x, own if from_baseline else own - np.trapezoid(own, x) / np.ptp(x)
+    return x, own - np.trapezoid(own, x) / np.ptp(x) if stored.is_centred else own
 
 
 def _band(ax: Axes, x: Floats, y: Floats, se: Floats, colour: Any) -> None:

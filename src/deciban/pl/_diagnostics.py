@@ -100,16 +100,18 @@ def _panels(stored: Stored, level: int, colours: dict[str, Any]) -> list[partial
 def _evidence(stored: Stored, comparisons: Ints, _: Canvas, ax: Axes) -> Words:
     bayes = stored.tool == "bayes_factors"
     values = stored.statistic("decibans" if bayes else "pvalue", comparisons)
-    values, (found, rule) = values[~np.isnan(values)], discoveries(stored, comparisons)
-    span = (-2 * DECISIVE, 2 * DECISIVE) if bayes else (0, 1)
-    counts, edges = np.histogram(np.clip(values, *span), 40, span)
-    ax.stairs(counts, edges, fill=True, color=BARS)
-    unit = "genes" if len(comparisons) == 1 else "tests"
-    detail = f"{np.count_nonzero(found):,} of {len(values):,} {unit} at {rule}"
+    span, known = (-2 * DECISIVE, 2 * DECISIVE) if bayes else (0, 1), ~np.isnan(values)
+    weak = stored.weak_genes(stored.levels[comparisons[0]])
+    for shown, colour in ((known, "0.85"), (known & ~weak, BARS)):
+        counts, edges = np.histogram(np.clip(values[shown], *span), 40, span)
+        ax.stairs(counts, edges, fill=True, color=colour)
+    unit, (found, rule) = "genes" if len(values) == 1 else "tests", discoveries(stored, comparisons)
+    detail = f"{found.sum():,} of {known.sum():,} {unit} at {rule}"
+    unit += " (grey: few counts)" * bool((known & weak).any())
     if bayes:
         ax.axvline(DECISIVE, color=INK, linewidth=1, linestyle="--")
         return "evidence", detail, f"decibans, cut at \N{PLUS-MINUS SIGN}{span[1]}", unit
-    ax.axhline(len(values) / len(counts), color=INK, linewidth=1, linestyle="--")
+    ax.axhline(counts.mean(), color=INK, linewidth=1, linestyle="--")
     return "p-values", detail, "p-value", unit
 
 

@@ -9,7 +9,7 @@ from .._docs import documented
 from .._store import Stored
 from .._types import Floats, Ints
 from ..get._curves import stretches_of
-from ..get._derived import comparison_labels
+from ..get._derived import comparison_labels, effects
 from ..get._genes import Genes, Labels, find_genes, gene_names, top_genes
 from ..stats.area import interpolation
 from ._canvas import Drawn
@@ -114,6 +114,8 @@ def _ordered(stored: Stored, genes: Ints, comparisons: Ints) -> pd.DataFrame:
     keys = pd.DataFrame({"shape": np.nan, "falls": falls, "onset": np.nan, "halfway": halfway})
     for comparison in np.intersect1d(comparisons, stored.entry["gap_knots"]["comparison"]):
         rows = np.flatnonzero(comparisons == comparison)
+        if stored.is_centred:  # such a curve is as much below zero as above
+            keys.loc[rows, "falls"] = effects(stored, np.array([comparison]))[0, genes[rows]] < 0
         if "onset" in stored.names:
             for name in ("shape", "onset"):
                 keys.loc[rows, name] = stored.of_comparison(name, comparison)[genes[rows]]

@@ -27,7 +27,8 @@ def variance_prior(
 ) -> Drawn:
     """The genes' variances against the distribution that the fitted prior predicts for them.
 
-    If the histogram has a tail that the curve lacks, try `robust=True` or `trend=True`.
+    Genes with under 5 counts a sample are left out. If the histogram has a tail that the curve
+    lacks, try `robust=True` or `trend=True`.
 
     Parameters
     ----------
@@ -73,7 +74,7 @@ def draw_variances(ax: Axes, stored: Stored, level: int) -> str:
         stored.of_comparison(name, int(np.argmax(stored.levels == level)))
         for name in ("residual_variance", "prior_variance", "df")
     )
-    if (used := residual > 0).any():
+    if (used := (residual > 0) & ~stored.weak_genes(level)).any():
         logs = np.log(residual[used] / prior[used])
         span = np.quantile(logs, [0.002, 1]) + np.array([-0.3, 0.3])
         counts, edges = np.histogram(logs, 50, span)

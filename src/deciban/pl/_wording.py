@@ -47,6 +47,8 @@ def gap_name(stored: Stored) -> str:
 
 
 def effect_name(stored: Stored) -> str:
+    if stored.is_centred:
+        return f"{gap_name(stored)} along {stored.params['x']}"
     return "mean " * stored.has_curves + gap_name(stored)
 
 
