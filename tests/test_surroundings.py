@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import anndata as ad
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -54,6 +55,7 @@ def test_saved_results_open_lazily_with_their_colours(tmp_path):
         assert [len(ax.get_children()) for ax in found] == [
             len(ax.get_children()) for ax in expected
         ]
+        plt.close("all")
     lines = db.pl.samples(lazy, "g9", show=False).lines
     assert [to_hex(line.get_color()) for line in lines] == colours
     db.tl.to_rank_genes_groups(lazy, "rvm")

@@ -60,18 +60,27 @@ def test_fold_changes_are_in_log2(stored, given, factor):
     assert_allclose(found["logfoldchanges"], adata.var["rvm_effect"][found["names"]] * factor, 1e-6)
 
 
-@pytest.mark.parametrize(
-    ("values", "factor"), [("dense", 1), ("centred", 1), ("sparse", 1 / np.log(2))]
-)
-def test_an_unrecorded_log_is_natural_only_for_mostly_zeros(values, factor):
+@pytest.mark.parametrize("shift", [0, -5.1])
+def test_an_unrecorded_log_of_dense_values_is_to_base_two(shift):
     adata = study()
-    adata.X = {"dense": adata.X, "centred": adata.X - 5.1, "sparse": np.maximum(adata.X - 5.1, 0)}[
-        values
-    ]
-    run("rvm", adata, counts=False)
+    adata.X += shift
+    run("rvm", adata)
     db.tl.to_rank_genes_groups(adata, "rvm")
     found = sc.get.rank_genes_groups_df(adata, "b")
-    assert_allclose(found["logfoldchanges"], adata.var["rvm_effect"][found["names"]] * factor, 1e-6)
+    assert_allclose(found["logfoldchanges"], adata.var["rvm_effect"][found["names"]], 1e-6)
+
+
+def test_mostly_zero_values_that_are_taken_as_given_get_scanpys_fold_changes():
+    adata = study(replicates=30)[:, 10:].copy()
+    adata.X = np.maximum(adata.X - 5.1, 0)
+    run("rvm", adata, counts=False)
+    db.tl.to_rank_genes_groups(adata, "rvm", key_added="ours")
+    sc.tl.rank_genes_groups(adata, "group", reference="a", key_added="theirs")
+    ours, theirs = (
+        sc.get.rank_genes_groups_df(adata, "b", key=key).sort_values("names")["logfoldchanges"]
+        for key in ("ours", "theirs")
+    )
+    assert_allclose(ours, theirs, atol=1e-5)
 
 
 @untested_genes_expected

@@ -99,7 +99,8 @@ class Canvas:
             return
         else:
             options["fontsize"] = "x-small"
-            legend = self.axes[0].legend(handles, blanks, loc="best", **options)
+            place = "upper left" if self.axes[0].child_axes else "best"  # "best" overlooks insets
+            legend = self.axes[0].legend(handles, blanks, loc=place, **options)
         for text, label in zip(legend.get_texts(), labels, strict=True):
             text.set(text=label, **LITERAL)
 

@@ -85,5 +85,6 @@ def draw_variances(ax: Axes, stored: Stored, level: int) -> str:
         density = stats.f.pdf(x, own_df[:, None], 2 * a).mean(axis=0) * x
         ax.plot(x, density * len(logs) * (edges[1] - edges[0]), color=INK, linewidth=1.5)
         ax.set_xscale("log", base=10 if np.ptp(span) > 5 else 2)
+        ax.set_xlim(min(ax.get_xlim()[0], 0.45), max(ax.get_xlim()[1], 2.2))  # for three ticks
         ax.xaxis.set(major_formatter=FormatStrFormatter("%g"), minor_formatter=NullFormatter())
     return f"a = {a:.3g}, " + ("b follows the mean" if stored.params["trend"] else f"b = {b:.3g}")

@@ -41,7 +41,8 @@ def to_rank_genes_groups(
     log_base
         The base of the data's logarithm, by which effects become log2 fold changes. None takes it
         from `.uns["log1p"]`. Without that record it is natural for values that are mostly zero, as
-        in scanpy, and otherwise 2. Effects of abundances are in log2 already.
+        in scanpy, and otherwise 2. Effects of abundances are in log2 already. Those of other
+        values that are mostly zero are unlogged by scanpy's formula.
     split
         With `split_by`, the level to write.
     reference
@@ -64,7 +65,7 @@ def to_rank_genes_groups(
         )
     if n_genes is not None and n_genes < 1:
         raise ValueError(f"n_genes must be 1 or more, not {n_genes}.")
-    effect = effects(stored, chosen) * _to_log2(stored, log_base)
+    effect = _log2_fold_changes(stored, chosen, log_base)
     if stored.tool == "rvm_test":  # F itself would put mostly-zero genes too high
         scores = derived(stored, "score", chosen)
     else:
@@ -151,19 +152,22 @@ def _shares(stored: Stored, chosen: Ints) -> dict[str, pd.DataFrame]:
     return {"pts": frame(own, groups), "pts_rest": frame(other, groups)}
 
 
-def _to_log2(stored: Stored, base: float | None) -> float:
+def _log2_fold_changes(stored: Stored, chosen: Ints, base: float | None) -> Floats:
+    effect = effects(stored, chosen)
     if stored.params["counts"]:
-        return 1.0
+        return effect
+    # Half of centred values are not above zero either, but then some means are negative.
+    unsigned = stored.has_group_means and not (stored.array("group_mean") < 0).any()
+    mostly_zero = unsigned and np.nanmean(stored.array("group_detected")) < 0.5
     if base is None:
         record = stored.adata.uns.get("log1p")
-        natural = record is not None or not stored.has_group_means or _is_mostly_zero(stored)
+        natural = record is not None or mostly_zero or not stored.has_group_means
         base = (record or {}).get("base") or (np.e if natural else 2)
     if not base > 1:
         raise ValueError(f"log_base must be above 1, such as 2, 10 or math.e, not {base!r}.")
-    return float(np.log2(base))
-
-
-def _is_mostly_zero(stored: Stored) -> bool:
-    # Half of centred values are not above zero either, but then some means are negative.
-    negative = (stored.array("group_mean") < 0).any()
-    return bool(np.nanmean(stored.array("group_detected")) < 0.5 and not negative)
+    if not mostly_zero:
+        return effect * np.log2(base)
+    # Near zero, a difference of log1p is far less than the log of the ratio.
+    reference = derived(stored, "mean_reference", chosen)
+    means = np.maximum([reference + effect, reference], 0)
+    return np.subtract(*np.log2(np.expm1(means * np.log(base)) + 1e-9))
