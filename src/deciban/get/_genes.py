@@ -1,6 +1,7 @@
 """Genes by name and by rank."""
 
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,9 @@ from .._store import Stored
 from .._study.arguments import as_list
 from .._study.columns import column
 from .._types import Floats, Ints
+
+Genes: TypeAlias = str | Sequence[str] | None
+Labels: TypeAlias = Hashable | Sequence[Hashable] | None
 
 
 def gene_names(adata: AnnData, gene_symbols: str | None) -> pd.Index:
@@ -34,13 +38,9 @@ def find_genes(adata: AnnData, genes: Any, gene_symbols: str | None, *, unique: 
         raise not_found("The gene", name, place, names, _advice(adata, name))
     if unique and len(positions) > len(wanted):
         repeated = names[names.duplicated() & names.isin(wanted)].unique()
+        fix = "their names in adata.var_names" if gene_symbols else "adata.var_names_make_unique()"
         raise ValueError(
-            f"The name {listed(repeated)} is ambiguous: several genes have it. Use "
-            + (
-                "their names in adata.var_names."
-                if gene_symbols
-                else "adata.var_names_make_unique()."
-            )
+            f"The name {listed(repeated)} is ambiguous: several genes have it. Use {fix}."
         )
     return positions
 
@@ -61,9 +61,8 @@ def best_first(strength: Floats) -> Ints:
     keys = np.fmin(-strength, np.finfo(float).max)
     order = np.argsort(keys)
     ranks = np.cumsum(np.diff(np.take_along_axis(keys, order, -1), prepend=-np.inf) > 0, axis=-1)
-    return (
-        np.sort(ranks * keys.shape[-1] + order) % keys.shape[-1]
-    )  # much faster than a stable sort
+    # Much faster than a stable sort.
+    return np.sort(ranks * keys.shape[-1] + order) % keys.shape[-1]
 
 
 def top_genes(stored: Stored, count: int, comparisons: Ints) -> Ints:
