@@ -42,10 +42,11 @@ class Recalled:
 def recall(stored: Stored, genes: Ints, level: int) -> Recalled:
     study, cohort, baseline = _cohort(stored, genes, level)
     table, row = cohort.table, np.arange(len(cohort.rows)) if cohort.unit is None else cohort.unit
-    first, means = cohort.rows[firsts(row)], _pooled_means(stored, study, cohort, genes, row)
-    values, counts, factors = means, None, None
+    first, sums = cohort.rows[firsts(row)], _pooled_sums(stored, study, cohort, genes, row)
+    values = means = sums / cohort.n_cells[:, None]
+    counts = factors = None
     if (all_factors := recorded(stored, "size_factors")) is not None:
-        counts, factors = means * cohort.n_cells[:, None], all_factors[first]
+        counts, factors = sums, all_factors[first]
         means = counts / factors[:, None]
         values = on_log_scale(stored, means, level)
     found = group_means(table, means, table.weights if counts is None else None)
@@ -93,10 +94,10 @@ def _cohort(stored: Stored, genes: Ints, level: int) -> tuple[Study, Cohort, flo
     return study, cohort, baseline
 
 
-def _pooled_means(stored: Stored, study: Study, cohort: Cohort, genes: Ints, row: Ints) -> Floats:
+def _pooled_sums(stored: Stored, study: Study, cohort: Cohort, genes: Ints, row: Ints) -> Floats:
     source, order = study.source, np.argsort(study.source.positions)
     columns = source.columns[order][np.searchsorted(source.positions[order], genes)]
-    base, units = recorded(stored, "log_base"), stored.recorded("count_units")
+    base, units = recorded(stored, "log_base"), recorded(stored, "count_units")
     sums, present = np.zeros((2, row.max() + 1, len(genes)))
     for run in spans(len(row), _AT_ONCE / len(genes)):
         values = read_columns(source.matrix, cohort.rows[run], columns)
@@ -105,7 +106,7 @@ def _pooled_means(stored: Stored, study: Study, cohort: Cohort, genes: Ints, row
         in_row = members(row[run], len(sums))
         sums += in_row @ np.where(np.isnan(values), 0, values)
         present += in_row @ ~np.isnan(values)
-    return sums / present
+    return sums * (np.bincount(row)[:, None] / present)
 
 
 def _changes(values: Floats, table: Table, baseline: float) -> Floats:

@@ -238,7 +238,7 @@ def _evidence_for_curves(
 
     def read(gap: Gap) -> Statistics:
         assert analysis.known is not None
-        found = curve_evidence(gap, model.observations.level)
+        found = curve_evidence(gap, model.observations.level, model.independence)
         shapes.append(found.shapes)
         onset = value_at(found.onset, *analysis.known, arguments.x_scale)
         by_gene = reported(found.log_k) | {

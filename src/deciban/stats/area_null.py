@@ -89,7 +89,7 @@ def matched_log_pvalues(ratio: Floats, coherence: Floats, df: Floats) -> Floats:
     The covariance of two absolute normals is between 0.5 and 0.57 times their squared correlation
     and means. So the area has about the spread of a chi variable on 1 / coherence dimensions.
     """
-    dimensions = 0.9 / coherence + 0.1
+    dimensions = 1 / coherence
     return log_f_tail(ratio**2 * (np.pi / 2) * mean_chi(dimensions) ** 2, dimensions, df)
 
 
@@ -100,7 +100,7 @@ def tail_coherence(ratio: Floats, coherence: Floats, least: Floats) -> Floats:
     alone sets how fast the tail falls.
     """
     largest = (least + np.sqrt(np.maximum(coherence * (1 + least) - least, 0))) / (1 + least)
-    remoteness = np.maximum(1 - np.sqrt(2 / np.pi) / ratio, 0) ** 2
+    remoteness = np.maximum(1 - np.sqrt(2 / np.pi) / ratio, 0) ** 3
     return coherence + np.maximum(largest - coherence, 0) * remoteness
 
 

@@ -10,19 +10,18 @@ from typing import Self
 import numpy as np
 
 from .._types import Bools, Floats, Ints
-from .evidence import posterior_probability
 from .gap import Gap, Slab
 from .genewise import in_slabs, sliced
 from .onset import onsets
 from .prior import MIN_GENES
 from .shapes import Whitening, learn, smooth_shapes
-from .tails import chi_squared, same_tail
+from .tails import chi_squared, posterior_probability, same_tail
 
 # Variances over the noise's: along the shape, and in every direction.
 _ALONG = np.array([5, 15, 50, 15, 100, 1000, 30_000], dtype=np.float32)[:, None, None]
 _DEPARTURE = np.array([0, 0, 0, 0.7, 1.5, 12, 300], dtype=np.float32)[:, None, None]
 _SHAPELESS = np.array([0.5, 1.2, 3, 12, 100, 3000], dtype=np.float32)[:, None]
-_IMAGINED = 10  # changed genes with the fixed prior, which is all that is left without a signal
+_IMAGINED = 3  # changed genes with the fixed prior, which is all that is left without a signal
 _FOR_SCORING, _FOR_NAMING = 0.005, 0.04  # the gain that another shape must bring
 _WEIGHERS = 600  # the strongest genes, and as many of the others, that weigh the components
 _KNOWN = 1e5  # degrees of freedom that stand for a known variance
@@ -73,7 +72,8 @@ class _Scores:
         return np.concatenate([shaped.reshape(-1, len(total)), shapeless])
 
 
-def curve_evidence(gap: Gap, level: Floats) -> CurveEvidence:
+def curve_evidence(gap: Gap, level: Floats, independence: float) -> CurveEvidence:
+    """`independence` is the share of the genes that is worth as many independent ones."""
     estimate, white = gap.estimate(), Whitening.of(gap.covariance, gap.from_anchor)
     f = (estimate.statistic / estimate.inflation)[0]
     strength = same_tail(
@@ -101,7 +101,7 @@ def curve_evidence(gap: Gap, level: Floats) -> CurveEvidence:
         for genes in halves
     ]
     shapes = white.shapes(np.vstack([fixed, *taught]))
-    scores = _scores(gap, shapes, f if gap.repeated is None else strength / gap.rank)
+    scores, modelled = _scores(gap, shapes, f if gap.repeated is None else strength / gap.rank)
 
     log_k, moments = np.full(len(known), np.nan), np.zeros((2, *gap.value.shape))
     z, noise = np.nan_to_num(gap.shown / gap.scale), (gap.band[0] / gap.scale) ** 2
@@ -109,16 +109,12 @@ def curve_evidence(gap: Gap, level: Floats) -> CurveEvidence:
     for teachers, pupils, learnt in zip(halves, halves[::-1], places[1:], strict=True):
         used = np.r_[places[0], learnt]
         own = scores.of_shapes(used)
-        weights = _weights(own, teachers, len(fixed))
-
-        def scored(run: slice) -> tuple[Floats, Floats]:
-            genes = pupils[run]  # noqa: B023
-            return _posterior(
-                sliced(own, genes), weights, shapes[used], z[:, genes], noise[:, genes]
-            )
-
+        weights = _weights(own, teachers, len(fixed), independence)
         if len(pupils):
-            log_k[pupils], moments[..., pupils] = in_slabs(scored, len(pupils), len(weights) / 4)
+            gaps = weights, shapes[used], pupils, z, noise
+            log_k[pupils], moments[..., pupils] = _posterior(own, *gaps)
+            if modelled is not scores:
+                moments[..., pupils] = _posterior(modelled.of_shapes(used), *gaps)[1]
 
     probability = posterior_probability(log_k)
     mean, square = moments * probability
@@ -132,7 +128,9 @@ def curve_evidence(gap: Gap, level: Floats) -> CurveEvidence:
     return CurveEvidence(log_k, probability, denoised, sd, onset, shape, white.shapes(named))
 
 
-def _scores(gap: Gap, shapes: Floats, mean_square: Floats) -> _Scores:
+def _scores(gap: Gap, shapes: Floats, mean_square: Floats) -> tuple[_Scores, _Scores]:
+    """For the evidence, and for the posterior gap. With subjects only the first is calibrated."""
+
     def examined(slab: Slab) -> tuple:
         return slab.ss, *slab.along(shapes)
 
@@ -140,18 +138,26 @@ def _scores(gap: Gap, shapes: Floats, mean_square: Floats) -> _Scores:
     information = np.where(
         information > 1e-9 * np.abs(information).max(axis=0), information, np.inf
     )
-    noise, along, total = gap.calibrated(traces), score**2 / information, mean_square * gap.rank
-    across = total * np.clip(1 - along / np.maximum(ss, 1e-300), 0, 1)
-    along, df = np.nan_to_num(along / noise.inflation), noise.df
-    if traces is not None:  # each shape has an error of its own, so all go to the scale of normals
-        along, df = np.nan_to_num(chi_squared(along, 1, df)), np.full(1, _KNOWN)
-    spread = np.nan_to_num(noise.inflation / information)
-    return _Scores(
-        total, along, across, gap.rank, np.minimum(df, _KNOWN), score / information, spread
+    noise, along = gap.calibrated(traces), score**2 / information
+    share, df = np.clip(along / np.maximum(ss, 1e-300), 0, 1), np.minimum(noise.df, _KNOWN)
+    total, amplitudes = (
+        mean_square * gap.rank,
+        (score / information, np.nan_to_num(noise.inflation / information)),
+    )
+    if traces is None:
+        scores = _Scores(total, total * share, total * (1 - share), gap.rank, df, *amplitudes)
+        return scores, scores
+    # Each shape has an error of its own, so all go to the scale of normals.
+    normal = np.nan_to_num(chi_squared(along / noise.inflation, 1, df))
+    return (
+        _Scores(total, normal, total * (1 - share), gap.rank, np.full(1, _KNOWN), *amplitudes),
+        _Scores(
+            ss, along, ss * (1 - share), gap.rank, np.minimum(gap.variances.df, _KNOWN), *amplitudes
+        ),
     )
 
 
-def _weights(scores: _Scores, genes: Ints, n_fixed: int) -> Floats:
+def _weights(scores: _Scores, genes: Ints, n_fixed: int, independence: float) -> Floats:
     """The components' shares among changed genes, by EM. All shapes have the same mix of sizes."""
     n_shapes = len(scores.along)
     of_shape = np.r_[np.full(n_fixed, 0.6 / n_fixed), np.zeros(n_shapes - n_fixed)]
@@ -163,7 +169,7 @@ def _weights(scores: _Scores, genes: Ints, n_fixed: int) -> Floats:
         return imagined
     step = max(len(genes) - _WEIGHERS, 0) // _WEIGHERS + 1
     chosen = np.r_[genes[:_WEIGHERS], genes[_WEIGHERS + step // 2 :: step]]
-    stands_for = np.where(np.arange(len(chosen)) < _WEIGHERS, 1, step)
+    stands_for = np.where(np.arange(len(chosen)) < _WEIGHERS, 1, step) * independence
     logs = np.vstack([sliced(scores, chosen).log_factors(), np.zeros(len(chosen))])
     factors = np.exp(np.maximum(logs - logs.max(axis=0), -60))
     weights = np.r_[np.full(len(imagined), 0.2 / len(imagined)), 0.8]
@@ -179,6 +185,16 @@ def _weights(scores: _Scores, genes: Ints, n_fixed: int) -> Floats:
 
 
 def _posterior(
+    scores: _Scores, weights: Floats, shapes: Floats, genes: Ints, z: Floats, noise: Floats
+) -> tuple[Floats, Floats]:
+    def of_run(run: slice) -> tuple[Floats, Floats]:
+        own = genes[run]
+        return _of_slab(sliced(scores, own), weights, shapes, z[:, own], noise[:, own])
+
+    return in_slabs(of_run, len(genes), len(weights) / 4)
+
+
+def _of_slab(
     scores: _Scores, weights: Floats, shapes: Floats, z: Floats, noise: Floats
 ) -> tuple[Floats, Floats]:
     """log K, and the first two moments of the gap if there is one."""

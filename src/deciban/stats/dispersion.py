@@ -11,7 +11,7 @@ from .observations import Abundances
 from .prior import MIN_GENES, smoothed
 
 ENOUGH_COUNTS = 29.5  # in all rows together: with fewer, a gene's variance is fixed by its mean
-_HALF_WEIGHT = 40  # counts in the smaller group, at which a gene counts as half a test
+_HALF_WEIGHT = 15  # counts in the smaller group, at which a gene counts as half a test
 _LEAST_WEIGHT = 0.003  # a marker of a very small group can still be found
 _LEAST_DISPERSION = 1e-4
 _ROUGH = 0.1  # a last step of the fit that is short enough for a trend

@@ -12,9 +12,9 @@ from .genewise import in_slabs, of_genes, shared_if_equal
 from .hypotheses import Constraint, Contrast, Differences, Hypothesis
 from .model import Model
 from .observations import Abundances, Additive
-from .sandwich import Traces, calibrated
+from .sandwich import Traces, calibrated, in_the_tail
 from .subjects import rank_with_blocks
-from .variances import Variances, own_excess, unevenness
+from .variances import Variances, own_excess, raising, unevenness
 
 BATCH = 1 << 17  # comparisons times genes at once: few enough for the cache, enough for threads
 MOST_SANDWICHES = 200  # comparisons with subjects, whose sandwiches cost their square
@@ -101,7 +101,7 @@ def _independent(model: Model, hypothesis: Hypothesis, size: Floats) -> Estimate
 
         def inflate(batch: slice) -> None:
             noise = exposed[batch], residuals, variances
-            inflation[batch] = np.fmax(unevenness(*noise), own_excess(*noise))
+            inflation[batch] = np.fmax(raising(unevenness(*noise)), own_excess(*noise))
 
         list(in_threads(inflate, spans(len(exposed), BATCH / model.n_genes)))
     elif not equal_var:  # cells have dispersions of their own, which are in the contrast already
@@ -124,7 +124,7 @@ def _by_subject(model: Model, hypothesis: Hypothesis, size: Floats) -> Estimate:
         )
     if len(hypothesis) * rank > MOST_SANDWICHES:
         found = model.each(lambda fitted, _: hypothesis.examine(fitted, equal_var=True))
-        df = subjects.df(np.array(1.0 - _is_within(model, hypothesis)), moderated=True)
+        df = subjects.df(*np.full(2, 1.0 - _is_within(model, hypothesis)), moderated=True)
         values = found.ss, found.value, found.unscaled
         return Estimate(subjects.within, rank, *values, np.ones((1, 1)), rank, df, size)
 
@@ -143,6 +143,8 @@ def _by_subject(model: Model, hypothesis: Hypothesis, size: Floats) -> Estimate:
 
     found, traces = model.each(examined, len(maps))
     noise = calibrated(traces, support if rank == 1 else support.together(), subjects, equal_var)
+    if rank > 1:
+        noise = in_the_tail(noise, np.ravel(found.ss) / (rank * variance), rank)
     values, dims = (found.ss, found.value, found.unscaled), 1 if rank == 1 else noise.dims[None]
     inflation, df = np.atleast_2d(noise.inflation, noise.df)
     return Estimate(subjects.within, rank, *values, inflation, dims, df, size)

@@ -3,13 +3,13 @@
 from typing import Any
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from .._threads import spans
 from .._types import Floats
 from ._table import mostly_shared, tabulated
 from .estimate import Estimate
-from .tails import LN10, same_tail
+from .tails import LN10, posterior_probability, same_tail
 from .variance_evidence import Spread
 
 DECIBANS = 10 / LN10
@@ -88,21 +88,3 @@ def _zellner_siow(f: Floats, rank: int, df: Any, size: Any) -> Floats:
     terms -= peak
     integral = np.exp(terms, out=terms).sum(axis=0) * step / (2 * np.sqrt(np.pi))
     return np.log(integral) + peak + (df + rank) / 2 * np.log1p(odds)
-
-
-def posterior_probability(log_k: Floats) -> Floats:
-    """Each gene's probability of a change, the share of changed genes being estimated.
-
-    One imagined changed gene keeps the share above zero. It is capped at a half, because where
-    most genes give weak evidence either way the likelihood lets it run to 1.
-    """
-    k = np.exp(np.clip(log_k, -300, 300))
-    excess = k[~np.isnan(k)] - 1
-
-    def slope(log_share: float) -> float:
-        scaled = np.exp(log_share) * excess
-        return np.sum(scaled / (1 + scaled)) + 1
-
-    ends = np.log([0.5 / (len(excess) + 2), 0.5])
-    share = 0.5 if slope(ends[1]) >= 0 else np.exp(optimize.brentq(slope, *ends, xtol=1e-11))
-    return share * k / (share * k + (1 - share))

@@ -12,8 +12,8 @@ from .estimate import Estimate, precision
 from .fitted import Fitted
 from .genewise import apply, in_slabs, of_genes
 from .model import Model
-from .sandwich import Calibration, Covariances, Support, Traces, calibrated
-from .variances import Variances
+from .sandwich import Calibration, Covariances, Support, Traces, calibrated, in_the_tail
+from .variances import Variances, raising
 
 Found = TypeVar("Found")
 
@@ -157,7 +157,7 @@ class Gap:
         """Of a form in the gap, in which the knots have this `emphasis`."""
         if traces is None or self.repeated is None:
             uneven = np.average(self.unevenness, axis=0, weights=emphasis)
-            return Calibration(np.fmax(uneven, 1), self.rank, self.variances.df)
+            return Calibration(raising(uneven), self.rank, self.variances.df)
         model = self.repeated.model
         assert model.subjects is not None
         support = self.repeated.support.together()
@@ -170,7 +170,10 @@ class Gap:
             return slab.ss, slab.covariances and slab.covariances.traces(slab.precision)
 
         ss, traces = self.each(examined)
-        noise, ss = self.calibrated(traces), (ss * self.variances.moderated)[None]
+        noise = self.calibrated(traces)
+        if traces is not None:
+            noise = in_the_tail(noise, ss / self.rank, self.rank)
+        ss = (ss * self.variances.moderated)[None]
         dims = int(noise.dims[0]) if noise.dims.size == 1 and noise.dims[0] > 0 else noise.dims
         inflation, df, size = noise.inflation[None], noise.df, np.ones(1)
         return Estimate(self.variances, self.rank, ss, None, None, inflation, dims, df, size)
@@ -179,7 +182,7 @@ class Gap:
     def band(self) -> tuple[Floats, Floats]:
         """The standard errors of `shown`, and their degrees of freedom."""
         if self.repeated is None:
-            scale = self.scale * np.sqrt(np.fmax(self.unevenness, 1))
+            scale = self.scale * np.sqrt(raising(self.unevenness))
             variance, df = self.anchored_variance(scale), self.variances.df
         else:
             traces = self.each(lambda slab: slab.covariances.along(self.from_anchor[None]))  # type: ignore[union-attr]

@@ -8,6 +8,7 @@ from typing import Self, TypeVar
 import numpy as np
 
 from .._types import Floats
+from .codes import members
 from .design import Design
 from .dispersion import dispersion_of_cells, dispersion_trend
 from .fitted import Fitted, Residuals
@@ -15,9 +16,11 @@ from .genewise import in_slabs, sliced
 from .observations import Abundances, Observations
 from .sandwich import Clusters
 from .subjects import Subjects, has_within_df
-from .variances import Assumptions, Variances
+from .variances import Assumptions, Variances, telling_genes
 
 Found = TypeVar("Found")
+
+_MOST_ROWS = 1000  # among which the noise that genes share is looked for
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,30 @@ class Model:
 
         size = max(len(design.cell), design.plan.n_entries / 8, design.plan.size * sides / 8)
         return in_slabs(examined, self.n_genes, size)
+
+    @cached_property
+    def independence(self) -> float:
+        """The share of the genes that is worth as many independent ones. Real genes share noise."""
+        design, subject = self.design, self.design.subject
+        if self.observations.within is not None or len(design.cell) > _MOST_ROWS:
+            return 1.0
+        in_unit = members(np.arange(len(design.cell)) if subject is None else subject)
+
+        def residuals(fitted: Fitted, _: slice) -> Floats:
+            own = fitted.observations.residuals(fitted.fit)[: len(design.cell)]
+            return in_unit @ (own * np.sqrt(self.typical)[:, None])
+
+        z = self.each(residuals)[:, telling_genes(self.observations)]
+        z /= np.sqrt(in_unit @ self.typical)[:, None]
+        z = np.nan_to_num(z / np.linalg.norm(z, axis=0))
+        sizes = np.linalg.eigvalsh(z @ z.T)
+        df = np.count_nonzero(sizes > 0.02 * np.median(sizes[len(sizes) // 2 :]))
+        squared_correlation = (df * np.sum(sizes**2) / np.sum(sizes) ** 2 - 1) / max(df - 1, 1)
+        return (
+            float(np.fmin(1 / (self.n_genes * squared_correlation), 1))
+            if squared_correlation > 0
+            else 1.0
+        )
 
     def variances(self, residuals: Residuals) -> Variances:
         if self.subjects is not None:

@@ -17,6 +17,7 @@ from .genewise import of_genes, shared_if_equal, sliced, weighted_sum
 ROUNDING = 5e-15  # a standard deviation below this share of the values is rounding noise
 FIT_ROUNDING = 1e-12  # and so is a residual one below this share of the gene's spread
 ADDED_COUNT = 0.5  # to each compared mean, in proportion to depth, so that ratios stay finite
+_PEARSON = 2 / 3  # its share in the residual variance of samples
 _LONGEST_STEP = 1.5  # Newton's method on a logistic curve overshoots only from further away
 _MOST_STEPS = 60
 
@@ -230,8 +231,8 @@ class Abundances:
         pearson = self.residuals(fit) ** 2
         if self.within is None:
             # Among few replicates, Pearson's square understates an outlier, and the deviance
-            # overstates a low count. Their mean does well on real data of either kind.
-            return (pearson + self._deviance(self.counts, fit.fitted)) / 2
+            # overstates a low count. A blend does well on real data of either kind.
+            return _PEARSON * pearson + (1 - _PEARSON) * self._deviance(self.counts, fit.fitted)
         variance = fit.fitted * (1 + self.dispersion * fit.fitted / np.maximum(self.n, 1))
         return pearson + self.within * self.sizes / np.maximum(variance, 1e-300)
 

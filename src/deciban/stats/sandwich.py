@@ -32,10 +32,9 @@ class Covariances:
 
     def traces(self, metric: Floats) -> "Traces":
         """Of a quadratic form in the estimates."""
-        model, observed = metric @ self.model, metric @ self.observed
-        first = [np.einsum("gii->g", model), np.einsum("gii->g", observed)]
-        second = [np.einsum("gij,gji->g", own, own) for own in (model, observed)]
-        return Traces(*first, np.einsum("gij,gij->g", metric, self.offsets), *second)
+        forms = [metric @ own for own in (self.model, self.observed, self.offsets)]
+        squares = (np.einsum("gij,gji->g", own, own) for own in forms)
+        return Traces(*(np.einsum("gii->g", own) for own in forms), *squares)
 
     def along(self, directions: Floats) -> "Traces":
         """Of linear forms, given as genes by forms by estimates."""
@@ -52,6 +51,7 @@ class Traces:
     offsets: Floats
     model_square: Floats | None = None
     observed_square: Floats | None = None
+    offsets_square: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -156,31 +156,61 @@ class Clusters:
 def calibrated(traces: Traces, support: Support, subjects: Subjects, trusted: bool) -> Calibration:
     """Shrink each gene's sandwich towards the model, if the model is not simply `trusted`."""
     share = subjects.share_between(traces.offsets / traces.model)
-    df, own_df = (subjects.df(share, moderated=moderated) for moderated in (True, False))
-    dims = np.ones(1) if traces.model_square is None else traces.model**2 / traces.model_square
+    dims, square = np.ones(1), share**2
+    if traces.model_square is not None:
+        dims = traces.model**2 / traces.model_square
+        square = subjects.share_between(np.sqrt(traces.offsets_square / traces.model_square)) ** 2
+    df, own_df = (subjects.df(share, square, moderated=moderated) for moderated in (True, False))
     if trusted:
-        return Calibration(np.ones(df.shape), dims, df)
+        return Calibration(subjects.moderated(share), dims, df)
     telling, v = subjects.within.telling & (subjects.within.residual > 0), support.df
     if traces.observed_square is not None:
-        # If a few shapes make most of the noise, the form has fewer dimensions (Huynh and Feldt).
-        lumped = traces.observed_square / traces.observed**2
-        excess = dims * (v * lumped - 1) / np.maximum(v + 1 - 2 * lumped, 1e-3) - 1
-        excess = np.where(v > 1.5, excess, dims - 1)
-        mean = _mean(excess, telling)
-        belief = _belief(excess - mean, 4 / v**2, telling)
-        fewer = np.clip(1 + mean + belief * np.nan_to_num(excess - mean), 1, dims)
+        fewer = _lumping(traces.observed_square / traces.observed**2, dims, v, telling)
+        own_df = subjects.df(share, share**2, moderated=False)
         dims, df, own_df = dims / fewer, np.maximum(df / fewer, np.minimum(df, v)), own_df / fewer
 
     ratio = traces.observed / (traces.model * subjects.own(share)) + (1 - support.visible)
     ratio = np.where(np.isfinite(ratio), ratio, np.nan)
     mean, added = _mean(ratio, telling), np.maximum(1 / (v * dims) - 1 / own_df, 0)
     belief = _belief(ratio - 1, 2 * added * np.minimum(mean, 1) ** 2, telling)
-    inflation = mean + belief * np.nan_to_num(ratio - mean)
+    inflation = (mean + belief * np.nan_to_num(ratio - mean)) * subjects.moderated(share)
     inflation = np.maximum(
         inflation, subjects.within.floor / subjects.within.moderated * (1 - share)
     )
     df = np.where(support.visible > 0, 1 / (1 / df + belief * added), np.nan)
     return Calibration(np.maximum(inflation, 1e-3), dims, df)
+
+
+def _lumping(observed: Floats, dims: Floats, df: Floats, telling: Bools) -> Floats:
+    """If a few shapes make most of the noise, a form has this many times fewer dimensions.
+
+    `observed` is the sum of the squared shares of the sandwich's components, which few subjects
+    raise by chance (Huynh and Feldt 1976), and less so the more one component stands out.
+    """
+    mean = np.zeros(1)
+    for _ in range(3):
+        typical = np.clip((1 + mean) / dims, 1 / dims, 1)
+        own = np.minimum(observed + 8 / (df + 4) * (_cubes(typical, dims) - typical**2), 1)
+        excess = np.where(df > 1.5, dims * (df * own - 1) / (df + 1 - 2 * own), dims) - 1
+        mean = _mean(excess, telling)
+    belief = _belief(excess - mean, 4 / df**2, telling)
+    return np.clip(1 + mean + belief * np.nan_to_num(excess - mean), 1, dims)
+
+
+def _cubes(squares: Floats, count: Floats) -> Floats:
+    """Of `count` shares with this sum of squares, if one is large and the others are equal."""
+    others = np.maximum(count - 1, 1e-9)
+    largest = (1 + np.sqrt(others * np.maximum(count * squares - 1, 0))) / count
+    return largest**3 + np.maximum(1 - largest, 0) ** 3 / others**2
+
+
+def in_the_tail(noise: Calibration, f: Floats, rank: Floats | int) -> Calibration:
+    """For a form of this size. Far out, its largest component alone sets how fast the tail falls."""
+    f = f / noise.inflation
+    skewed = noise.dims**-3 / _cubes(1 / noise.dims, np.maximum(rank, noise.dims)) ** 2
+    dims = noise.dims + (skewed - noise.dims) * np.fmax(1 - 1 / f, 0)
+    stretch = np.where(f > 1, (1 + (f - 1) * np.sqrt(noise.dims / dims)) / f, 1)
+    return Calibration(noise.inflation / stretch, dims, noise.df * dims / noise.dims)
 
 
 def _mean(values: Floats, genes: Bools) -> Floats:

@@ -15,6 +15,7 @@ from .observations import Abundances, Fit, Observations
 from .prior import fit_prior
 from .variances import Assumptions, Variances
 
+_DOUBT = 4  # prior degrees of freedom, at which half of them are believed
 _LEAST_SHARE = 1e-6  # of the offsets in the variance of a subject's mean
 
 
@@ -37,8 +38,10 @@ class Subjects:
     ratio: Floats
     information: Floats
     """In a typical subject's mean, over the variance within."""
+    between: Floats
+    """The moderated variance of subjects' means over the model's, whose offsets cannot lower it."""
     own_between: Floats
-    """The gene's own variance of subjects' means, over the one that it is given."""
+    """The same for the gene's own."""
     own_between_df: Floats
     between_df: Floats
 
@@ -70,9 +73,15 @@ class Subjects:
         # Subjects differ more in genes that are noisier or, for abundances, stronger.
         trend = np.log(information if isinstance(observations, Abundances) else within.moderated)
         prior = fit_prior(np.where(within.telling, own, np.nan), df, trend=trend)
-        between = np.fmax(prior.moderate(strata.between_ss, df), within.moderated)
-        ratio = np.fmax((between / within.moderated - 1) * separable, _LEAST_SHARE) / information
-        return cls(within, ratio, information, own / between, df, df + prior.df)
+        # A wide prior stands for genes of several kinds, each of which should keep its own level.
+        prior = replace(prior, df=prior.df**2 / (prior.df + _DOUBT))
+        between = prior.moderate(strata.between_ss, df) if separable else within.moderated
+        between = np.where(between > 0, np.maximum(between, within.floor), within.moderated)
+        ratio = np.maximum(between / within.moderated - 1, _LEAST_SHARE) / information
+        modelled = within.moderated * (1 + ratio * information)
+        return cls(
+            within, ratio, information, between / modelled, own / modelled, df, df + prior.df
+        )
 
     def fitted(
         self, design: Design, observations: Observations, genes: slice, start: Floats | None = None
@@ -89,14 +98,19 @@ class Subjects:
         """The share of a variance that is estimated between subjects, from that of the offsets."""
         return np.clip(offsets * (1 + 1 / (self.ratio * self.information)), 0, 1)
 
-    def df(self, share: Floats, *, moderated: bool) -> Floats:
-        """Satterthwaite's, for a variance with this share between subjects."""
+    def df(self, share: Floats, square: Floats, *, moderated: bool) -> Floats:
+        """Satterthwaite's, for variances whose shares between subjects have this mean and square."""
         within = self.within.df - (0 if moderated else self.within.prior.df)
         between = self.between_df if moderated else self.own_between_df
-        return 1 / (share**2 / np.maximum(between, 1) + (1 - share) ** 2 / np.maximum(within, 1))
+        others = np.maximum(1 - 2 * share + square, 0)
+        return 1 / (square / np.maximum(between, 1) + others / np.maximum(within, 1))
+
+    def moderated(self, share: Floats) -> Floats:
+        """The moderated estimate of a variance with this share between, over the model's."""
+        return share * self.between + 1 - share
 
     def own(self, share: Floats) -> Floats:
-        """The gene's own estimate of such a variance, over the moderated one."""
+        """The gene's own estimate of such a variance, over the model's."""
         within = np.nan_to_num(self.within.residual / self.within.moderated, nan=1)
         return share * np.nan_to_num(self.own_between, nan=1) + (1 - share) * within
 

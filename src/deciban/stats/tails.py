@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
+from scipy import optimize, special
 
 from .._types import Floats
 from ._table import mostly_shared, tabulated
@@ -102,3 +102,21 @@ def significance(log_p: Floats, weights: Floats | None = None) -> dict[str, Floa
     """The three forms in which a p-value is reported."""
     p = np.exp(log_p)
     return {"pvalue": p, "padj": adjusted(p, weights), "log10_pvalue": log_p / LN10}
+
+
+def posterior_probability(log_k: Floats) -> Floats:
+    """Each gene's probability of a change, the share of changed genes being estimated.
+
+    One imagined changed gene keeps the share above zero. It is capped at a half, because where
+    most genes give weak evidence either way the likelihood lets it run to 1.
+    """
+    k = np.exp(np.clip(log_k, -300, 300))
+    excess = k[~np.isnan(k)] - 1
+
+    def slope(log_share: float) -> float:
+        scaled = np.exp(log_share) * excess
+        return np.sum(scaled / (1 + scaled)) + 1
+
+    ends = np.log([0.5 / (len(excess) + 2), 0.5])
+    share = 0.5 if slope(ends[1]) >= 0 else np.exp(optimize.brentq(slope, *ends, xtol=1e-11))
+    return share * k / (share * k + (1 - share))

@@ -12,6 +12,9 @@ from .genewise import shared_if_equal
 from .observations import Abundances, Observations
 from .prior import MIN_GENES, VariancePrior, fit_prior, smoothed
 
+_USUAL_UNEVENNESS = 0.15  # real samples of one kind differ this much in noise
+_HALF_SEEN = 1.0  # counts, at which a sample shows half as much of a gene's noise as it can
+
 
 @dataclass(frozen=True)
 class Assumptions:
@@ -51,8 +54,10 @@ class Variances:
             floor = observations.floor
             if observations.within is None and assumed.prior is None:
                 # A gene that is off in some samples is less like the others than its mean suggests.
-                seen = observations.counts > 1.001 * observations.added * observations.sizes
-                share = seen.sum(axis=0) / np.count_nonzero(observations.sizes, axis=0)
+                counts = np.maximum(
+                    observations.counts - observations.added * observations.sizes, 0
+                )
+                share = np.sum(counts / (counts + _HALF_SEEN), axis=0) / observations.n.sum(axis=0)
                 prior = replace(prior, df=shared_if_equal(prior.df * share))
         elif (floor := observations.floor) is None:
             # With no prior, a gene that varies only between groups still needs a finite score.
@@ -81,6 +86,12 @@ def unevenness(exposed: Floats, residuals: Residuals, variances: Variances) -> F
         return np.ones((len(exposed), 1))
     pooled = variances.typical(residuals.pooled / variances.moderated)
     return variances.typical(exposed / variances.moderated) / np.fmax(pooled, 0.1)
+
+
+def raising(unevenness: Floats) -> Floats:
+    """What it multiplies errors by: never less than 1, and 1 while it is what chance gives."""
+    excess = np.fmax(unevenness - 1, _USUAL_UNEVENNESS)
+    return 1 + excess - _USUAL_UNEVENNESS**2 / excess
 
 
 def own_excess(exposed: Floats, residuals: Residuals, variances: Variances) -> Floats:

@@ -11,12 +11,12 @@ from .observations import Abundances, Additive
 from .prior import MIN_GENES, smoothed
 
 
-def logged(samples: Abundances, added: float = 0.5) -> Additive:
-    """In log2, with counts at the typical depth added, so that zeros are all alike."""
+def logged(samples: Abundances, added: float | None = None) -> Additive:
+    """In log2. Half a count is added on average, in proportion to depth so that zeros are alike."""
     sizes = np.where(samples.sizes > 0, samples.sizes, np.nan)
-    return replace(
-        Additive.of(np.log2(samples.counts / sizes + added)), telling=informative(samples.total)
-    )
+    added = np.nanmean(0.5 / sizes) if added is None else added
+    values = Additive.of(np.log2(samples.counts / sizes + added))
+    return replace(values, telling=informative(samples.total))
 
 
 def voom(design: Design, samples: Abundances) -> Additive:
