@@ -4,11 +4,12 @@ import numpy as np
 
 from .._reduce import Reduction
 from .._study.study import Study
+from .._threads import in_threads, spans
 from .._types import Bools, Floats, Ints
 from ..stats.codes import firsts, members
 from ..stats.design import Design
 from ..stats.dispersion import count_unit
-from ..stats.genewise import of_genes, shared_if_equal, sliced
+from ..stats.genewise import SLAB, of_genes, shared_if_equal, sliced, weighted_sum
 from ..stats.normalising import composition, in_totals, size_factors
 from ..stats.observations import Abundances
 from ..stats.strata import mean_rows
@@ -119,16 +120,28 @@ def _with_undetected(
 
 def cells(study: Study, values: Values, rows: Rows, sums: Reduction) -> Observed:
     analysis, own, in_use = rows.analysis, rows.analysis.cohort.rows, _in_use(study, values)
-    (counts, squares), (n, sizes, size_squares) = sums.powers, map(shared_if_equal, sums.tallies)
+    (counts, within, tilt), (n, sizes, size_squares) = (
+        sums.powers,
+        map(shared_if_equal, sums.tallies),
+    )
     factors, cell, total = np.asarray(sums.plan.sizes)[own], analysis.cell, counts.sum(axis=0)
     varies = (total > 0) & ~constant_counts(sums)
     used, filled = varies & study.source.genes[values.columns], np.maximum(sizes, 1e-300)
-    within = np.subtract(squares, counts**2 / filled, out=squares)
+    share = size_squares / filled**2
+
+    def about_own_rate(genes: slice) -> None:  # in place: these are the largest arrays of a call
+        total, products = counts[:, genes], tilt[:, genes]
+        products /= of_genes(filled, genes)
+        expected = total * of_genes(share, genes)
+        within[:, genes] += total * (expected - 2 * products)
+        products -= expected
+
+    list(in_threads(about_own_rate, spans(len(total), SLAB / len(counts))))
     count = 1.0
     if not values.scale.has_unit:
-        ratio = within.sum(axis=0) / np.sum(np.maximum(n - 1, 0) * counts / filled, axis=0)
+        ratio = within.sum(axis=0) / weighted_sum(1 - share, counts)
         count = count_unit(total[used] / len(own), ratio[used])
-        counts, within = counts / count, within / count**2
+        counts, within, tilt = counts / count, within / count**2, tilt / count
 
     shift = np.ones(rows.group.max() + 1)
     if study.arguments.size_factors is None:
@@ -144,8 +157,7 @@ def cells(study: Study, values: Values, rows: Rows, sums: Reduction) -> Observed
         shift[present] = composition(by_cell, depth.max(axis=1)[present], used)
     shift /= np.exp(np.log(factors * shift[cell]).mean())
     factors, by_row = factors * shift[cell], shift[rows.group, None]
-    within /= by_row
-    everything = Abundances(counts, n, sizes * by_row, size_squares / filled**2, within)
+    everything = Abundances(counts, n, sizes * by_row, share, (within, tilt))
     library = float(total[used].sum() / count / everything.sizes.max(axis=1).sum())
     depths = Depths("cells", factors, _units(sums, own), count, library)
 

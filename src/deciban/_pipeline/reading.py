@@ -75,7 +75,7 @@ class Rows:
         return cls(analysis, "observations", stratum, table.group.codes)
 
     def order(self, values: Values) -> int:
-        return 4 if not values.scale.abundances else 2 if self.kind == "cells" else 1
+        return 4 if not values.scale.abundances else 3 if self.kind == "cells" else 1
 
     def size(self, values: Values) -> int:
         """How many numbers its sums take."""
@@ -151,12 +151,12 @@ def _in_one_pass(
             features[own, : rows.slopes.features.shape[1]] = rows.slopes.features
 
     order, counted = max(rows.order(values) for rows in batch), None
-    if order == 2 or scale.rescaled:
+    if order == 3 or scale.rescaled:
         counted = np.isin(np.arange(matrix.shape[1]), values.columns) & study.source.genes
     plan = Plan(
         stratum, np.concatenate([rows.group + first for rows, first in zip(batch, groups, strict=False)]),
         values.columns, order, scale, weights, features if n_features else None,
-        sizes=study.sizes if order == 2 else None, counted=counted, centre=values.centre,
+        sizes=study.sizes if order == 3 else None, counted=counted, centre=values.centre,
     )  # fmt: skip
     sums = _checked(study, reduce(matrix, plan))
     if counted is not None and plan.needs_totals:
@@ -165,7 +165,7 @@ def _in_one_pass(
         if unfit.any():
             counted[values.columns[unfit]] = False
             sums = _checked(study, reduce(matrix, replace(plan, counted=counted)))
-    if order == 2 and sums.empty.any():
+    if order == 3 and sums.empty.any():
         raise EmptyLibrariesError(sums.empty)
     for index, rows in enumerate(batch):
         yield rows, sums.part(slice(*strata[index : index + 2]), slice(*groups[index : index + 2]))
@@ -173,13 +173,12 @@ def _in_one_pass(
 
 def constant_counts(sums: Reduction) -> Bools:
     """The genes that have one and the same count in every cell, which normalising would hide."""
-    used = sums.plan.stratum >= 0
-    _, weight, _, over_size = sums.plan.coefficients()[used].T
-    genes = np.flatnonzero(sums.by_group[1].sum(axis=0) == len(weight))
+    weights = np.asarray(sums.plan.weights)[sums.plan.stratum >= 0]
+    genes = np.flatnonzero(sums.by_group[1].sum(axis=0) == len(weights))
     first, second = sums.powers[:2, :, genes].sum(axis=1)
     constant = np.zeros(len(sums.holed), dtype=bool)
     constant[genes] = np.isclose(
-        second, (first / weight.sum()) ** 2 * (weight @ over_size), 1e-11, 0
+        second, (first / weights.sum()) ** 2 * (weights @ weights), 1e-11, 0
     )
     return constant
 

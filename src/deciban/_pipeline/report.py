@@ -11,6 +11,7 @@ from .._store import RANKED_BY
 from .._study.cohort import Cohort
 from .._study.columns import Factor
 from .._study.study import Study
+from .._types import Bools
 from ..stats.prior import MIN_GENES
 from ..stats.scale import Scale
 from .outcome import Outcome, expected_comparisons
@@ -41,10 +42,11 @@ def _design_parts(study: Study, scale: Scale, outcomes: list[Outcome]) -> Iterat
         yield f"{units} by {arguments.groupby!r}: {', '.join(shown)}"
 
     if arguments.split_by is not None:
-        yield f"summed over {counted(len(outcomes), 'level')} of {arguments.split_by!r}"
-    yield from islice(dict.fromkeys(outcome.analysis.description for outcome in outcomes), 3)
+        yield f"that is in all {counted(len(outcomes), 'level')} of {arguments.split_by!r}, each tested apart"
+    described = (part for own in outcomes for part in own.analysis.description.split("; "))
+    yield from islice(dict.fromkeys(described), 4)
     if formulas is not None:
-        tested = formulas.group_term or outcomes[0].analysis.labels[0][0]
+        tested = formulas.group_term or ", ".join(name for name, _ in outcomes[0].analysis.labels)
         yield f"testing {tested} in ~ {formulas.full}"
     for name, term in study.table.terms.items():
         if isinstance(term, Factor):
@@ -60,9 +62,17 @@ def _design_parts(study: Study, scale: Scale, outcomes: list[Outcome]) -> Iterat
                 yield "each cell is a replicate, for lack of a sample_key"
     if found := {own.hidden.shape[1] for own in outcomes if own.hidden is not None}:
         yield f"{' to '.join(map(str, sorted({min(found), max(found)})))} hidden factors"
+    if absent := np.count_nonzero(np.any([_absent(own) for own in outcomes], axis=0)):
+        yield f"{counted(absent, 'gene')} without any counts" + " in some level" * bool(study.split)
     left_out = study.left_out + [_within(note, own) for own in cohorts for note in own.left_out]
     if left_out:
         yield f"left out {', '.join(left_out)}"
+
+
+def _absent(outcome: Outcome) -> Bools:
+    """Genes without any counts, which every raw table has."""
+    summary = outcome.summary
+    return summary.constant & ~(summary.detected > 0).any(axis=0) & (summary.depths is not None)
 
 
 def _scale_name(scale: Scale) -> str:
@@ -153,7 +163,8 @@ def _undefined_genes(tool: str, outcomes: list[Outcome]) -> Iterator[str]:
         ranking = outcome.scores.statistics[RANKED_BY[tool]]
         undefined[outcome.summary.varies] = np.isnan(ranking.sum(axis=0))
         constant, other = constant | level, other | (undefined & ~level)
-    if not (total := np.count_nonzero(constant | other)):
+    total = np.count_nonzero(constant | other)
+    if not (other.any() or any((own.summary.constant & ~_absent(own)).any() for own in outcomes)):
         return
     flat = outcomes[0].scores.prior is None
     causes = {

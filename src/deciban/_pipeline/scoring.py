@@ -10,6 +10,7 @@ from .._study import limits
 from .._study.analysis import Analysis
 from .._study.arguments import Arguments
 from .._study.axis import value_at
+from .._study.groups import too_few_subjects
 from .._study.limits import UntestableError
 from .._types import Floats
 from ..stats.area import area_under
@@ -164,17 +165,7 @@ def _estimates(model: Model, analysis: Analysis) -> list[Estimate]:
     try:
         return [estimate(model, hypothesis) for hypothesis in analysis.hypotheses]
     except TooFewSubjectsError:
-        raise _too_few_subjects(analysis) from None
-
-
-def _too_few_subjects(analysis: Analysis) -> UntestableError:
-    sample = analysis.cohort.table.sample
-    assert sample is not None
-    return UntestableError(
-        f"Replicates are needed: this test needs at least {len(sample.labels) + 1} subjects of "
-        f"{sample.name!r}, with two in some group, and there are {len(sample.labels)}. The design "
-        "fits each one's part exactly, so nothing shows how much subjects differ."
-    )
+        raise too_few_subjects(analysis.cohort.table) from None
 
 
 def _shared_df(estimates: list[Estimate]) -> Floats:
@@ -215,7 +206,7 @@ def _of_curves(
     arrays = {name: np.concatenate(own) for name, own in gaps.items()}
     if tested and not (arrays["gap_df"] > 0).any():
         if model.subjects is not None:
-            raise _too_few_subjects(analysis)
+            raise too_few_subjects(analysis.cohort.table)
         raise UntestableError(f"Replicates are needed. {REPLICATES}")
     mean = curves.mean
     if depths is not None and analysis.layout.baseline is None:

@@ -40,7 +40,7 @@ def jobs(block: Any, plan: Plan, matrix_size: int) -> tuple[Callable[[Tile], Sum
 @np.errstate(all="ignore")
 def _with_numpy(block: Any, plan: Plan, coefficients: Floats, tile: Tile) -> Sums:
     sums, group = tile.empty_sums(plan)
-    factor, weight, of_squares, over_size = coefficients[tile.rows].T
+    factor, weight, size, over_size = coefficients[tile.rows].T
     values = dense_values(block, tile.rows, plan.genes[tile.genes]).astype(np.float64, copy=False)
     sums.negative = plan.scale.abundances and bool((values < 0).any())
     values = plan.scale.undo(values)
@@ -56,13 +56,15 @@ def _with_numpy(block: Any, plan: Plan, coefficients: Floats, tile: Tile) -> Sum
         values -= centre if len(centre) == 1 else centre[plan.stratum[tile.rows]]
     if (missing := np.isnan(values)).any() and plan.careful:
         values[missing] = 0
-        tallies = ones, weight / over_size, weight / over_size**2
+        tallies = ones, weight * size, weight * size**2
         sums.missing = np.array([by_stratum(tally) @ missing for tally in tallies])
     sums.by_group[0] = in_group @ (by_stratum(over_size) @ values)
     power = values
-    for k in range(plan.order):
+    for k in range(2 if plan.order == 3 else plan.order):
         power = power * values if k else power
-        sums.powers[k] = by_stratum(of_squares if k else weight) @ power
+        sums.powers[k] = by_stratum(weight) @ power
+    if plan.order == 3:
+        sums.powers[2] = by_stratum(size) @ values
     if plan.features is not None:
         for k, feature in enumerate(plan.features[tile.rows].T, plan.order):
             sums.powers[k] = by_stratum(feature) @ values

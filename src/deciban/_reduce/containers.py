@@ -66,7 +66,7 @@ def tidied(block: Any) -> Any:
 def dense_values(block: Any, rows: Ints, columns: Ints) -> Floats:
     """A fresh dense copy of some rows and ascending columns of a block."""
     if is_csc(block):
-        lines = with_checked_indices(block[:, as_slice(columns)] if len(columns) else block[:, :0])
+        lines = with_checked_indices(block if len(columns) == block.shape[1] else block[:, columns])
         return lines[rows].toarray() if 8 * len(rows) < block.shape[0] else lines.toarray()[rows]
     if sparse.issparse(block):
         return with_checked_indices(block[rows])[:, columns].toarray()

@@ -76,15 +76,16 @@ def _add(
     shape: Shape, features: Floats, row: int,
 ) -> None:  # fmt: skip
     """A gene's slots are adjacent, so that one instruction updates four of them."""
-    at, first, square = uint64(index) * uint64(_stride(shape)), value * weights[0], value * value
+    at = uint64(index) * uint64(_stride(shape))
+    counts[index] += value > 0
     if len(shape[0]):
-        second = square * weights[1]
-        add_four(slots, at, (first, second, second * value, second * square))
-        counts[index] += value > 0
+        first = value * weights[0]
+        second = first * value
+        add_four(slots, at, (first, second, second * value, second * value * value))
         for feature in range(len(shape[1])):
             slots[at + uint64(4 + feature)] += value * features[row, feature]
     else:
-        add_four(slots, at, (first, square * weights[1], value * weights[2], np.float64(value > 0)))
+        add_four(slots, at, (value, value * value, value * weights[1], value * weights[2]))
 
 
 @inline
@@ -96,8 +97,8 @@ def _move(
     at = index * _stride(shape)
     for power in range(len(powers)):
         powers[power, stratum, gene] += slots[at + power]
-    by_group[0, group, gene] += 0.0 if len(shape[0]) else slots[at + 2]
-    by_group[1, group, gene] += counts[index] if len(shape[0]) else slots[at + 3]
+    by_group[0, group, gene] += 0.0 if len(shape[0]) else slots[at + 3]
+    by_group[1, group, gene] += counts[index]
     for slot in range(_stride(shape)):
         slots[at + slot] = 0.0
     counts[index] = 0
@@ -187,25 +188,29 @@ def dense_sums(
         sums, squares = powers[0, stratum], powers[1, stratum] if order > 1 else spare
         for row in rows[bounds[stratum] : bounds[stratum + 1]]:
             line, positives = matrix[row, first : first + len(centre)], by_group[1, own]
-            factor, weight, of_squares, over_size = coefficients[row]
+            factor, weight, size, over_size = coefficients[row]
             for gene in range(len(centre)):
                 value = np.float64(line[gene]) if log is None else _expm1(line[gene] * log)
                 negative |= value < 0
                 positives[gene] += value > 0
                 values[gene] = value = value * factor - centre[gene]
                 sums[gene] += value * weight
-                squares[gene] += value * value * of_squares
+                squares[gene] += value * value * weight
             if order == 4:
                 cubes, fourths = powers[2, stratum], powers[3, stratum]
                 for gene in range(len(centre)):
                     cube = values[gene] * values[gene] * values[gene] * weight
                     cubes[gene] += cube
                     fourths[gene] += cube * values[gene]
-            for k in range(features.shape[1] if order == 4 else 1):
-                out = powers[order + k, stratum] if order == 4 else by_group[0, own]
-                by = features[row, k] if order == 4 else over_size
+            else:
+                products, normalised = powers[2, stratum] if order == 3 else spare, by_group[0, own]
                 for gene in range(len(centre)):
-                    out[gene] += values[gene] * by
+                    products[gene] += values[gene] * size
+                    normalised[gene] += values[gene] * over_size
+            for feature in range(features.shape[1]):
+                products, by = powers[order + feature, stratum], features[row, feature]
+                for gene in range(len(centre)):
+                    products[gene] += values[gene] * by
     return negative
 
 

@@ -23,7 +23,7 @@ class Plan:
     genes: Ints
     """The columns to sum, ascending."""
     order: int
-    """1 for sums, 2 to add the squares over the sizes, or 4 for four powers."""
+    """1 for sums, 3 to add squares and products with the sizes, or 4 for four powers."""
     scale: Scale = field(default_factory=Scale)
     weights: Floats | None = None
     features: Floats | None = None
@@ -48,7 +48,7 @@ class Plan:
 
     @property
     def needs_totals(self) -> bool:
-        return self.order == 2 and self.sizes is None and not self.scale.normalised
+        return self.order == 3 and self.sizes is None and not self.scale.normalised
 
     def within(self, rows: slice, columns: slice) -> Self:
         """The plan of one block of the matrix."""
@@ -67,15 +67,17 @@ class Plan:
         if self.counted is None:
             return self
         units, sizes = self.scale.units(libraries.least), self.sizes
-        if self.order == 2 and sizes is None:
+        if self.order == 3 and sizes is None:
             sizes = (libraries.totals if self.needs_totals else 1) / units
             sizes = np.where(sizes > 0, sizes, 1)
         return replace(self, units=units, sizes=sizes, counted=None)
 
     def coefficients(self) -> Floats:
-        """By observations: the factor of the value, and its weights in the three kinds of sum."""
+        """By observations: the factor of the value, its weight, its size and the size's inverse."""
         rows = np.ones((len(self.stratum), 4))
         rows[:, 0] /= 1 if self.units is None else self.units
-        rows[:, 1:3] *= 1 if self.weights is None else self.weights[:, None]
-        rows[:, 2:] /= 1 if self.sizes is None else self.sizes[:, None]
+        rows[:, 2] *= 1 if self.sizes is None else self.sizes
+        if self.weights is not None:  # a weighted count is a count from a deeper cell
+            rows[:, [0, 2] if self.order == 3 else [1]] *= self.weights[:, None]
+        rows[:, 3] /= rows[:, 2]
         return rows

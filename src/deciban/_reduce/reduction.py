@@ -51,11 +51,11 @@ def reduce(matrix: Matrix, plan: Plan) -> Reduction:
     plan = plan.knowing(libraries)
     offset = np.zeros(len(plan.genes)) if plan.centre is None else plan.centre[0].copy()
     used = plan.stratum >= 0
-    _, weight, _, over_size = plan.coefficients()[used].T
+    _, weight, size, _ = plan.coefficients()[used].T
     ones = np.ones(len(weight))
-    tallies = (
-        members(plan.stratum[used]) @ np.c_[ones, weight / over_size, weight / over_size**2]
-    ).T[..., None]
+    tallies = (members(plan.stratum[used]) @ np.c_[ones, weight * size, weight * size**2]).T[
+        ..., None
+    ]
 
     def look_again(genes: Bools, centre: Floats) -> Sums:
         again = matrix.scan(replace(plan, genes=plan.genes[genes], centre=centre, careful=True))[0]

@@ -75,13 +75,14 @@ def plan_curves(study: Study, cohort: Cohort) -> Analysis:
         hats, count = hat_functions(table.positions, course.knots[0])[0], len(course.knots[0])
         places = hats.indices + np.repeat(table.group.codes * count, 2)
         heights = sparse.csr_array((hats.data, places, hats.indptr), (len(table), n_means))
-    covariates = Columns.covariates(table, study.covariates).conditioned()[0]
-    columns = Columns(heights, [table.group.name or str(name)] * n_means) + covariates
+    covariates = Columns.covariates(table, study.covariates)
+    means = Columns(heights, [table.group.name or str(name)] * n_means)
+    columns = means + covariates.conditioned()[0]
     alike = combine(course.cell, *table.factors)
     if covariates.terms:
         advice = f"A covariate must vary within the groups at the same {name!r}."
         equal = Constraint.all_equal(n_means, len(columns.terms))
-        columns.rank_apart_from_means(n_means, equal, alike, advice)
+        columns.rank_apart_from_means(n_means, equal, alike, means + covariates, advice)
 
     layout, labels = _layout(study, course)
     count = len(np.unique(np.concatenate(course.knots)))
@@ -89,7 +90,7 @@ def plan_curves(study: Study, cohort: Cohort) -> Analysis:
         cohort=course.cohort, matrix=columns.matrix, cell=course.cell, alike=alike,
         numbers=table.numbers, labels=labels, n_means=n_means,
         null=one_mean(n_means, len(columns.terms)), layout=layout, known=course.known,
-        description=f"{counted(count, 'knot')} along {name!r}, {table.pairing}",
+        description=f"{counted(count, 'knot')} along {name!r}; {table.pairing}",
         caveat=_range_caveat(course, layout),
     )  # fmt: skip
 

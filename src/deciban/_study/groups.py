@@ -34,15 +34,18 @@ def plan_groups(study: Study, cohort: Cohort) -> Analysis:
         if formulas is not None:
             main, _ = formulas.columns(table, study.comparisons.reference)
             columns = main.without(formulas.group_term, "1").centred() + columns
-        columns = Columns.indicators(cell, table.group.name) + columns.conditioned()[0]
+        means = Columns.indicators(cell, table.group.name)
+        named, columns = means + columns, means + columns.conditioned()[0]
         hypothesis, labels = _compared(study, cohort, len(columns.terms))
         hypotheses, null = [hypothesis], one_mean(n_means, len(columns.terms))
-        rank = columns.rank_apart_from_means(n_means, hypothesis, alike)
+        rank = columns.rank_apart_from_means(n_means, hypothesis, alike, named)
     else:
         cell = alike
         columns, constraints, labels, rank = _of_formula(study, formulas, table, columns, alike)
         hypotheses, n_means = [*constraints], 1 + max(own.rank for own in constraints)
         null = min((own.kept for own in constraints), key=lambda kept: kept.shape[1])
+    if len(table) <= rank and table.is_repeated:
+        raise too_few_subjects(table)
     if len(table) <= rank:
         units = "observations" if sample is None else f"pooled samples of {sample.name!r}"
         raise UntestableError(
@@ -53,6 +56,16 @@ def plan_groups(study: Study, cohort: Cohort) -> Analysis:
         cohort=cohort, matrix=columns.matrix, cell=cell, alike=alike, numbers=table.numbers,
         labels=labels, n_means=n_means, null=null, description=table.pairing, hypotheses=hypotheses,
     )  # fmt: skip
+
+
+def too_few_subjects(table: Table) -> UntestableError:
+    assert table.sample is not None
+    count = len(table.sample.labels)
+    return UntestableError(
+        f"Replicates are needed: this test needs at least {count + 1} subjects of "
+        f"{table.sample.name!r}, with two in some group, and there are {count}. The design fits "
+        "each one's part exactly, so nothing shows how much subjects differ."
+    )
 
 
 def pooled(cohort: Cohort, formulas: Formulas | None) -> Cohort:

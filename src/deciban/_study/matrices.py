@@ -80,8 +80,13 @@ class Columns:
         r = np.linalg.qr(values, mode="r") / np.sqrt(len(values))
         if (np.abs(np.diag(r)) <= RANK_TOLERANCE * np.linalg.norm(r, axis=0)).any():
             return self, change.tocsr()
-        change[np.ix_(numeric, numeric)] = inverse = np.linalg.inv(r)
-        return self._replaced(numeric, np.einsum("ij,jk->ik", values, inverse)), change.tocsr()
+        change[np.ix_(numeric, numeric)] = np.linalg.inv(r)
+        for j in range(
+            len(numeric)
+        ):  # by substitution, which keeps equal rows equal and loses no digits
+            values[:, j] /= r[j, j]
+            values[:, j + 1 :] -= values[:, j, None] * r[j, j + 1 :]
+        return self._replaced(numeric, values), change.tocsr()
 
     def compressed(self, alike: Ints) -> Any:
         """Few rows that allow the same estimates as all."""
@@ -99,9 +104,12 @@ class Columns:
         return Basis.of(self.compressed(alike).toarray())
 
     def rank_apart_from_means(
-        self, n_means: int, hypothesis: Hypothesis, alike: Ints, advice: str = ""
+        self, n_means: int, hypothesis: Hypothesis, alike: Ints, named: Self, advice: str = ""
     ) -> int:
-        """The rank of a design whose first columns are means. Refuses if they are confounded."""
+        """The rank of a design whose first columns are means. Refuses if they are confounded.
+
+        `named` is the design before its numeric terms were mixed, which shows whom to blame.
+        """
         if len(self.terms) == n_means:
             return n_means
         rows = self.compressed(alike)
@@ -114,7 +122,7 @@ class Columns:
                 rows.shape[0], len(self.terms), f"{self.described}, which are confounded"
             )
             joint = hypothesis.maps(len(self.terms), np.ones(n_means))
-            self.refuse_confounding(Basis.of(rows.toarray()), joint, advice)
+            named.refuse_confounding(named.basis(alike), joint, advice)
         return design.rank
 
     @property

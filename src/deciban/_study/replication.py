@@ -13,7 +13,7 @@ _LIKE_A_SAMPLE = re.compile(
     r"(?<![a-z])(donor|patient|subject|sample|mouse|mice|animal|individual|participant|specimen"
     r"|(bio)?replicate|rep|orig.?ident)s?(id|name)?(?![a-z])"
 )
-_FEWEST_SHALLOW, _FEWEST = 3, 20  # observations a sample, from which they are cells, not visits
+_FEWEST_SHALLOW, _FEWEST = 8, 20  # observations a sample, from which they are cells, not visits
 
 
 def refuse_cells_as_replicates(adata: AnnData, study: Study, *, shallow: bool) -> None:
@@ -36,7 +36,8 @@ def refuse_cells_as_replicates(adata: AnnData, study: Study, *, shallow: bool) -
             continue
         sample, group = combine(sample[rows]), combine(study.table.group.codes[rows])
         nested = group.max() < sample.max() == combine(sample, group).max()
-        if nested and np.mean(np.bincount(sample)) >= (_FEWEST_SHALLOW if shallow else _FEWEST):
+        pool = sample if study.split is None else combine(sample, study.split.codes[rows])
+        if nested and np.mean(np.bincount(pool)) >= (_FEWEST_SHALLOW if shallow else _FEWEST):
             raise ValueError(
                 f"Each group of {arguments.groupby!r} has its own levels of {name!r}, so its cells "
                 "are no independent replicates: differences between those samples would pass for "

@@ -24,6 +24,7 @@ _SHAPELESS = np.array([0.5, 1.2, 3, 12, 100, 3000], dtype=np.float32)[:, None]
 _IMAGINED = 3  # changed genes with the fixed prior, which is all that is left without a signal
 _FOR_SCORING, _FOR_NAMING = 0.005, 0.04  # the gain that another shape must bring
 _WEIGHERS = 600  # the strongest genes, and as many of the others, that weigh the components
+_INEXACT = 0.3  # of a knot's own error, that the posterior keeps however well a shape fits
 _KNOWN = 1e5  # degrees of freedom that stand for a known variance
 _STRONG = np.log(10)  # 10 decibans
 
@@ -113,13 +114,17 @@ def curve_evidence(gap: Gap, level: Floats, independence: float) -> CurveEvidenc
         if len(pupils):
             gaps = weights, shapes[used], pupils, z, noise
             log_k[pupils], moments[..., pupils] = _posterior(own, *gaps)
-            if modelled is not scores:
-                moments[..., pupils] = _posterior(modelled.of_shapes(used), *gaps)[1]
+        if len(pupils) and (modelled is not scores or independence < 0.5):
+            # The gap of a gene that has changed is best guessed from all that the others show.
+            weights = _weights(own, teachers, len(fixed), 1)
+            moments[..., pupils] = _posterior(modelled.of_shapes(used), weights, *gaps[1:])[1]
 
     probability = posterior_probability(log_k)
     mean, square = moments * probability
     denoised = mean * gap.scale + 0 * gap.shown
-    sd = np.sqrt(np.maximum(square - mean**2, 0)) * gap.scale + 0 * gap.shown
+    # No shape is exact. It rests on some genes, and each gene departs from it a little.
+    inexact = probability * noise * _INEXACT**2
+    sd = np.sqrt(np.maximum(square - mean**2, 0) + inexact) * gap.scale + 0 * gap.shown
     changed = best_first[((log_k >= _STRONG) & (probability > 0.5))[best_first]]
     onset, (shape, named) = np.full(len(known), np.nan), _named(whitened, changed, fixed)
     onset[changed] = onsets(

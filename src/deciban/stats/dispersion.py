@@ -6,7 +6,7 @@ from scipy import optimize
 from .._types import Bools, Floats
 from .design import Design
 from .fitted import NO_DF, Fitted
-from .genewise import in_slabs, sliced
+from .genewise import in_slabs, sliced, weighted_sum
 from .observations import Abundances
 from .prior import MIN_GENES, smoothed
 
@@ -37,9 +37,9 @@ def dispersion_of_cells(cells: Abundances) -> Floats:
 
     def estimated(genes: slice) -> Floats:
         own = sliced(cells, genes)
-        rate = own.counts / np.maximum(own.sizes, 1e-300)
-        excess = np.sum(own.within - np.maximum(own.n - 1, 0) * rate, axis=0)
-        return np.fmax(excess / np.sum(rate * own.counts * (1 - own.share) + 1e-300, axis=0), 0)
+        left = np.maximum(1 - own.share, 0)
+        excess = own.within[0].sum(axis=0) - weighted_sum(left, own.counts)  # type: ignore[index]
+        return np.fmax(excess / (weighted_sum(left * own.share, own.counts**2) + 1e-9), 0)
 
     return in_slabs(estimated, cells.counts.shape[1], len(cells.counts))
 

@@ -131,7 +131,9 @@ def _by_subject(model: Model, hypothesis: Hypothesis, size: Floats) -> Estimate:
     maps = hypothesis.maps(design.matrix.shape[1], np.bincount(design.cell).astype(float))
     clusters = model.clusters
     support = clusters.support(maps)
-    if not support.visible.any():
+    if not support.visible.any() or not (
+        subjects.own_between_df.any() or _is_within(model, hypothesis)
+    ):
         raise TooFewSubjectsError
 
     def examined(fitted: Fitted, genes: slice) -> tuple[Contrast, Traces]:

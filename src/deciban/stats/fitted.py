@@ -66,7 +66,8 @@ class Fitted:
         if isinstance(observations, Additive):
             ss = ss * (ss > observations.rounding)
         elif observations.within is None:
-            seen = self.fit.fitted > _ONLY_ADDED * observations.added * observations.sizes
+            most = np.maximum(self.fit.fitted, observations.counts)
+            seen = most > _ONLY_ADDED * observations.added * observations.sizes
             df = np.clip(np.round(np.sum(self.row_df * seen, axis=0), 1), 0, all_df)
         if not self.of_cells:
             kurtosis = n * self.fourth_powers.sum(axis=0) / ss**2

@@ -11,6 +11,7 @@ from .fitted import Fitted
 from .observations import Abundances, deviance
 
 _LEAST_EFFECT = 1e-4  # at which the likelihood's curvature is judged
+_CLUMPED = 0.7  # of the likelihood ratio of equal clumps, because real ones differ in size
 _SQUARED = ("variance", "wald", "noise", "counting", "spread")
 
 
@@ -32,7 +33,8 @@ class Means:
     excess: Floats | None = None
     """For cells, the squared residuals beyond counting noise. Over `square`, a dispersion."""
     square: Floats | None = None
-    expected: Floats | None = None
+    slope: Floats | None = None
+    """How `excess` grows as the mean is lowered."""
 
     @classmethod
     def of(cls, fitted: Fitted, count: int) -> Self:
@@ -61,13 +63,15 @@ class Means:
         )
         if observations.within is None:
             return means
-        sizes = np.maximum(observations.sizes, 1e-300)
-        rate = fit.fitted / sizes
-        counted = rate * fitted.row_df
-        squares = observations.within + (observations.counts - fit.fitted) ** 2 / sizes
-        square = total(counted * fit.fitted / np.maximum(observations.n, 1))
-        expected = total(counted)
-        return replace(means, excess=total(squares) - expected, square=square, expected=expected)
+        (squares, tilt), residual = observations.within, observations.counts - fit.fitted
+        tilted = tilt + residual * observations.share
+        expected = fit.fitted * (1 - fitted.leverage * observations.share)
+        return replace(
+            means,
+            excess=total(squares + residual * (tilt + tilted) - expected),
+            square=total(expected * fit.fitted * observations.share),
+            slope=total(expected + 2 * fit.fitted * tilted),
+        )
 
     def mapped(self, function: Callable[[str, Floats], Floats]) -> Self:
         arrays = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -134,30 +138,37 @@ def difference(
         plain = np.maximum(wald, plain)
     effect = value * np.sqrt(plain / wald)
     effect = np.copysign(np.clip(np.abs(effect), _LEAST_EFFECT, 50), effect)
+    clumped: Any = 0
     if own.excess is not None and not equal_var:
-        dispersions = _dispersions_of_cells(own, other, effect)
+        dispersions, clump = _noise_of_cells(own, other, effect)
+        clumped = _likelihood_ratio(effect, own.counting * clump, 0, other.counting * clump, 0)
     sides = [
         (means.counting, means.spread * (dispersion + between))
         for means, dispersion in zip((own, other), dispersions, strict=True)
     ]
-    gain = _likelihood_ratio(effect, *sides[0], *sides[1])
+    gain = np.maximum(_likelihood_ratio(effect, *sides[0], *sides[1]), clumped * _CLUMPED)
     return Difference(value, wald / plain * effect**2 / gain, exposed)
 
 
-def _dispersions_of_cells(own: Any, other: Any, effect: Floats) -> list[Floats]:
-    """Each side's own, or that of both about one mean if it is larger.
+def _noise_of_cells(own: Any, other: Any, effect: Floats) -> tuple[list[Floats], Floats]:
+    """Each side's dispersion, or that of both about one mean if it is larger.
 
-    A few cells with many counts would otherwise pass for a precise, high mean.
+    A few cells with many counts would otherwise pass for a precise, high mean. But a rare type's
+    marker looks the same to a dispersion. So the size of the clumps that counts come in is given
+    too: it tells one such cell from a dozen.
     """
     ratio = np.exp(effect)
     common = (own.n * ratio + other.n) / (own.n + other.n)  # over the other's mean
     excess = square = 0
     for means, change in ((own, common / ratio), (other, common)):
         rest = 1 - change
-        excess = excess + means.excess + rest * (rest * means.square + means.expected)
+        excess = excess + means.excess + rest * (rest * means.square + means.slope)
         square = square + change**2 * means.square
     null = np.fmax(excess / square, 0)
-    return [np.fmax(side.excess / (side.square + 1e-300), null) for side in (own, other)]
+    owns = [np.fmax(side.excess / (side.square + 1e-300), 0) for side in (own, other)]
+    clump = np.fmax(owns[0] * own.spread / own.counting, owns[1] * other.spread / other.counting)
+    clump = np.fmax(clump, null * common * other.spread / other.counting)
+    return [np.fmax(dispersion, null) for dispersion in owns], 1 + clump
 
 
 def _likelihood_ratio(

@@ -72,8 +72,8 @@ class Model:
     @cached_property
     def clusters(self) -> Clusters:
         assert self.subjects is not None
-        ratio = np.nanmedian(self.subjects.ratio[self.subjects.within.telling])
-        return Clusters(self.design, self.typical, float(np.nan_to_num(ratio)))
+        ratio = np.median(np.nan_to_num(self.subjects.ratio[self.subjects.within.telling]))
+        return Clusters(self.design, self.typical, float(ratio))
 
     def each(
         self, work: Callable[[Fitted, slice], Found], sides: int = 1, start: Floats | None = None

@@ -147,8 +147,9 @@ class Abundances:
     """The sum of their size factors: 0 where they are missing."""
     share: Floats
     """By how much summing them shrinks the dispersion: 1 / n if they are equally deep."""
-    within: Floats | None = None
-    """Of strata of cells: the sum of (count - size * rate)^2 / size, about their own rate."""
+    within: tuple[Floats, Floats] | None = None
+    """Of strata of cells, about their own rate: the residuals' squares, and the residuals times the
+    cells' shares of the size, summed."""
     dispersion: Floats | None = None
     added: Floats | None = None
     """The rate that has been added to each gene's."""
@@ -233,8 +234,10 @@ class Abundances:
             # Among few replicates, Pearson's square understates an outlier, and the deviance
             # overstates a low count. A blend does well on real data of either kind.
             return _PEARSON * pearson + (1 - _PEARSON) * self._deviance(self.counts, fit.fitted)
-        variance = fit.fitted * (1 + self.dispersion * fit.fitted / np.maximum(self.n, 1))
-        return pearson + self.within * self.sizes / np.maximum(variance, 1e-300)
+        squares, tilt = self.within
+        within = squares * ((self.n - 1) / np.maximum(1 - self.share, 1e-9))
+        within += (self.counts - fit.fitted) * tilt * (2 * self.n)
+        return pearson + np.maximum(within, 0) * fit.weights / np.maximum(fit.fitted**2, 1e-300)
 
     def fourth_powers(self, fit: Fit) -> Floats:
         return self.residuals(fit) ** 4
@@ -245,13 +248,13 @@ class Abundances:
         return np.maximum((before - after).sum(axis=0), 0)
 
     def _deviance(self, counts: Floats, mean: Floats) -> Floats:
-        counts, mean = np.maximum(counts, 1e-300), np.maximum(mean, 1e-300)
+        counts, mean = np.maximum(counts, 1e-30), np.maximum(mean, 1e-30)
         return deviance(mean / counts, 1 / counts, self.row_dispersion)
 
 
 def deviance(ratio: Floats, counting: Floats, dispersion: Floats) -> Floats:
     """The negative binomial deviance of a count of 1 / `counting`, from `ratio` times as much."""
-    dispersion = np.maximum(dispersion, 1e-12 * counting)
+    dispersion = np.maximum(dispersion, 1e-12 * np.minimum(counting, 1))
     total = counting + dispersion
     change = np.log1p((ratio - 1) * (dispersion / total))
     return np.maximum(change * (total / dispersion) - np.log(ratio), 0) * (2 / counting)

@@ -177,7 +177,8 @@ def calibrated(traces: Traces, support: Support, subjects: Subjects, trusted: bo
     inflation = np.maximum(
         inflation, subjects.within.floor / subjects.within.moderated * (1 - share)
     )
-    df = np.where(support.visible > 0, 1 / (1 / df + belief * added), np.nan)
+    lone = (subjects.own_between_df < 1) & (share > 0.01)  # no subject is left to compare with
+    df = np.where((support.visible > 0) & ~lone, 1 / (1 / df + belief * added), np.nan)
     return Calibration(np.maximum(inflation, 1e-3), dims, df)
 
 

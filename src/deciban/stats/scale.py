@@ -43,7 +43,9 @@ class Scale:
         bases = [recorded_base or np.e, np.e, 2, 10]
         logs = [log for log in dict.fromkeys(np.log(bases)) if rows.max() * log < _HIGHEST_LOG]
         for log in () if plain else logs:
-            if _is_normalised(undone := np.expm1(rows * log)) or _are_whole(undone):
+            undone = np.expm1(rows * log)
+            # Arrays are scaled to equal totals too, but they have no zeros.
+            if _are_whole(undone) or (_is_normalised if (rows == 0).any() else _on_lattice)(undone):
                 return cls._of_unlogged(undone, float(log))
         fits_record = recorded_base and not plain and np.log(recorded_base) in logs
         if fits_record and (declared or ((rows == 0).any() and _values_grow(rows))):
@@ -96,10 +98,10 @@ def _are_whole(rows: Floats) -> bool:
 
 
 def _on_lattice(rows: Floats) -> bool:
-    """Whether most rows' values are whole multiples of their least."""
+    """Whether most rows' values are whole multiples of their least, though rounded to save space."""
     multiples = rows / _least(rows)
-    small = multiples[(multiples > 1.001) & (multiples < 50)]
-    return len(small) > 20 and bool(np.mean(np.abs(small - np.round(small)) < 2e-3) > 0.8)
+    small = multiples[(multiples > 1.5) & (multiples < 9.5)]
+    return len(small) > 20 and bool(np.mean(np.abs(small - np.round(small)) < 0.03) > 0.8)
 
 
 def _is_normalised(rows: Floats) -> bool:

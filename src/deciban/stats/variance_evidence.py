@@ -28,7 +28,7 @@ class Spread:
     def of(cls, fitted: Fitted) -> Self:
         rows = fitted.observations.n, fitted.squares, fitted.fourth_powers
         n, m2, m4 = (fitted.design.in_cell @ own for own in rows)
-        rounding = getattr(fitted.observations, "rounding", 0)
+        rounding = getattr(fitted.observations, "rounding", 1e-9)
         return cls(fitted.fit.coefficients, n, np.maximum(n - 1, 0), m2 * (m2 > rounding), m4)
 
     def take(self, groups: Ints) -> Self:

@@ -58,7 +58,9 @@ class Variances:
                     observations.counts - observations.added * observations.sizes, 0
                 )
                 share = np.sum(counts / (counts + _HALF_SEEN), axis=0) / observations.n.sum(axis=0)
-                prior = replace(prior, df=shared_if_equal(prior.df * share))
+                # Nor can few residuals show that variances are all alike: 1 / df has this error.
+                doubt = (np.sum(df * telling) + 1) ** -0.5
+                prior = replace(prior, df=share * prior.df / (1 + doubt * prior.df))
         elif (floor := observations.floor) is None:
             # With no prior, a gene that varies only between groups still needs a finite score.
             floor = np.finfo(float).eps * observations.spread / observations.weights.sum(axis=0)
