@@ -10,7 +10,7 @@ from ..stats.codes import firsts, members
 from ..stats.design import Design
 from ..stats.dispersion import count_unit
 from ..stats.genewise import SLAB, of_genes, shared_if_equal, sliced, weighted_sum
-from ..stats.normalising import composition, in_totals, size_factors
+from ..stats.normalising import are_normalised, composition, in_totals, size_factors
 from ..stats.observations import Abundances
 from ..stats.strata import mean_rows
 from .additive import by_group, design_of, detected, given_weights, group_means, own_values
@@ -58,6 +58,8 @@ def samples(study: Study, values: Values, rows: Rows, sums: Reduction | None) ->
         )
         counts = counts / count
     factors = _size_factors(study, rows, of_genes(counts, used))
+    if not (scale.has_unit or study.arguments.size_factors) and are_normalised(counts, factors):
+        factors = np.ones(len(factors))
     library = np.nansum(counts.sum(axis=0, where=~np.isnan(counts)), where=used) / factors.sum()
     counts, raw = of_genes(counts, in_use), of_genes(raw, in_use)
     depths = Depths("samples", factors[rows.stratum], units, count, float(library))

@@ -11,7 +11,6 @@ from .fitted import Fitted
 from .observations import Abundances, deviance
 
 _LEAST_EFFECT = 1e-4  # at which the likelihood's curvature is judged
-_CLUMPED = 0.7  # of the likelihood ratio of equal clumps, because real ones differ in size
 _SQUARED = ("variance", "wald", "noise", "counting", "spread")
 
 
@@ -138,24 +137,20 @@ def difference(
         plain = np.maximum(wald, plain)
     effect = value * np.sqrt(plain / wald)
     effect = np.copysign(np.clip(np.abs(effect), _LEAST_EFFECT, 50), effect)
-    clumped: Any = 0
     if own.excess is not None and not equal_var:
-        dispersions, clump = _noise_of_cells(own, other, effect)
-        clumped = _likelihood_ratio(effect, own.counting * clump, 0, other.counting * clump, 0)
+        dispersions = _dispersions_of_cells(own, other, effect)
     sides = [
         (means.counting, means.spread * (dispersion + between))
         for means, dispersion in zip((own, other), dispersions, strict=True)
     ]
-    gain = np.maximum(_likelihood_ratio(effect, *sides[0], *sides[1]), clumped * _CLUMPED)
+    gain = _likelihood_ratio(effect, *sides[0], *sides[1])
     return Difference(value, wald / plain * effect**2 / gain, exposed)
 
 
-def _noise_of_cells(own: Any, other: Any, effect: Floats) -> tuple[list[Floats], Floats]:
-    """Each side's dispersion, or that of both about one mean if it is larger.
+def _dispersions_of_cells(own: Any, other: Any, effect: Floats) -> list[Floats]:
+    """Each side's own, or that of both about one mean if it is larger.
 
-    A few cells with many counts would otherwise pass for a precise, high mean. But a rare type's
-    marker looks the same to a dispersion. So the size of the clumps that counts come in is given
-    too: it tells one such cell from a dozen.
+    A few cells with many counts would otherwise pass for a precise, high mean.
     """
     ratio = np.exp(effect)
     common = (own.n * ratio + other.n) / (own.n + other.n)  # over the other's mean
@@ -165,16 +160,13 @@ def _noise_of_cells(own: Any, other: Any, effect: Floats) -> tuple[list[Floats],
         excess = excess + means.excess + rest * (rest * means.square + means.slope)
         square = square + change**2 * means.square
     null = np.fmax(excess / square, 0)
-    owns = [np.fmax(side.excess / (side.square + 1e-300), 0) for side in (own, other)]
-    clump = np.fmax(owns[0] * own.spread / own.counting, owns[1] * other.spread / other.counting)
-    clump = np.fmax(clump, null * common * other.spread / other.counting)
-    return [np.fmax(dispersion, null) for dispersion in owns], 1 + clump
+    return [np.fmax(side.excess / (side.square + 1e-300), null) for side in (own, other)]
 
 
 def _likelihood_ratio(
     effect: Floats, counting_a: Any, dispersion_a: Any, counting_b: Any, dispersion_b: Any
 ) -> Floats:
-    """The deviance of two negative binomial counts, whose rates differ by `effect`, from one rate."""
+    """The deviance of two counts from one rate, if their own rates differ by `effect`."""
     ratio = np.exp(effect)
     # The common rate over the first is the positive root of a quadratic.
     a, c = ratio * (dispersion_a + dispersion_b), counting_a + counting_b

@@ -46,6 +46,15 @@ def size_factors(counts: ArrayLike, groups: ArrayLike | None = None) -> Floats:
     return factors / np.exp(np.log(factors).mean())
 
 
+def are_normalised(values: Floats, factors: Floats) -> bool:
+    """Whether size factors would unsettle the steadiest genes, as in a few genes' TPM."""
+    logs = np.log(values[:, (values > 0).all(axis=0)])
+    if logs.shape[1] < _FEWEST_RATIOS:
+        return False
+    given, divided = (np.quantile(own.var(axis=0), 0.1) for own in (logs, logs - np.log(factors)[:, None]))
+    return bool(1.5 * given < divided)
+
+
 def in_totals(seen: Bools, holed: Bools) -> Bools:
     """Genes that some observations lack stay out of the totals, unless most genes are such."""
     complete = seen & ~holed

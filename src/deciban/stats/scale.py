@@ -44,8 +44,9 @@ class Scale:
         logs = [log for log in dict.fromkeys(np.log(bases)) if rows.max() * log < _HIGHEST_LOG]
         for log in () if plain else logs:
             undone = np.expm1(rows * log)
-            # Arrays are scaled to equal totals too, but they have no zeros.
-            if _are_whole(undone) or (_is_normalised if (rows == 0).any() else _on_lattice)(undone):
+            # Arrays are whole numbers or scaled to equal totals too, but never come near zero.
+            plausible = recorded_base or undone.min() < _SHALLOW
+            if plausible and (_are_whole(undone) or _is_normalised(undone)):
                 return cls._of_unlogged(undone, float(log))
         fits_record = recorded_base and not plain and np.log(recorded_base) in logs
         if fits_record and (declared or ((rows == 0).any() and _values_grow(rows))):
