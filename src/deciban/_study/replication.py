@@ -1,11 +1,14 @@
 """Cells of a few donors are no replicates of the donors' condition."""
 
 import re
+from collections.abc import Iterator
 
 import numpy as np
 from anndata import AnnData
 
-from ..stats.codes import combine
+from .._types import Ints
+from ..stats.codes import codes_of, combine
+from .cohort import DISCRETE
 from .columns import as_factor, column
 from .study import Study
 
@@ -14,6 +17,15 @@ _LIKE_A_SAMPLE = re.compile(
     r"|(bio)?replicate|rep|orig.?ident)s?(id|name)?(?![a-z])"
 )
 _FEWEST_SHALLOW, _FEWEST = 8, 20  # observations a sample, from which they are cells, not visits
+
+
+def _visits(study: Study) -> Iterator[Ints]:
+    """What tells the observations of one sample apart: levels of split_by, of terms and of x."""
+    table = study.table
+    yield from table.factors if study.split is None else [study.split.codes, *table.factors]
+    for numbers in table.numbers if table.x is None else [table.x, *table.numbers]:
+        if len(np.unique(numbers[:2000])) <= DISCRETE:
+            yield codes_of(numbers)
 
 
 def refuse_cells_as_replicates(adata: AnnData, study: Study, *, shallow: bool) -> None:
@@ -36,7 +48,7 @@ def refuse_cells_as_replicates(adata: AnnData, study: Study, *, shallow: bool) -
             continue
         sample, group = combine(sample[rows]), combine(study.table.group.codes[rows])
         nested = group.max() < sample.max() == combine(sample, group).max()
-        pool = sample if study.split is None else combine(sample, study.split.codes[rows])
+        pool = combine(sample, *(own[rows] + 1 for own in _visits(study)))
         if nested and np.mean(np.bincount(pool)) >= (_FEWEST_SHALLOW if shallow else _FEWEST):
             raise ValueError(
                 f"Each group of {arguments.groupby!r} has its own levels of {name!r}, so its cells "

@@ -51,7 +51,9 @@ def are_normalised(values: Floats, factors: Floats) -> bool:
     logs = np.log(values[:, (values > 0).all(axis=0)])
     if logs.shape[1] < _FEWEST_RATIOS:
         return False
-    given, divided = (np.quantile(own.var(axis=0), 0.1) for own in (logs, logs - np.log(factors)[:, None]))
+    given, divided = (
+        np.quantile(own.var(axis=0), 0.1) for own in (logs, logs - np.log(factors)[:, None])
+    )
     return bool(1.5 * given < divided)
 
 
