@@ -26,11 +26,11 @@ def gene_detail(stored: Stored, comparison: int, gene: int) -> str:
 
     total, padj = value("total"), value("padj")
     notes = [
-        (total, f"area {total:,.0f}" if total >= 1000 else f"area {total:.3g}"),
         (value("decibans"), f"{value('decibans'):,.0f} decibans"),
         (padj, "adj. p < 1e-300" if padj < 1e-300 else f"adj. p = {padj:.2g}"),
+        (total, f"area {total:,.0f}" if total >= 1000 else f"area {total:.3g}"),
     ]
-    detail = ", ".join(text for number, text in notes if not np.isnan(number)) or "not tested"
+    detail = "; ".join(text for number, text in notes if not np.isnan(number)) or "not tested"
     row = stored.comparisons.iloc[comparison]
     plain = len(stored.comparisons) == 1 and (row["reference"] or row["group"] == "all")
     return detail if plain else f"{comparison_title(stored, comparison)}\n{detail}"
