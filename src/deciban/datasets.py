@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from scipy import sparse
 
 from .stats import area_between_curves
 
-__all__ = ["simulate_time_course"]
+__all__ = ["simulate_counts", "simulate_time_course"]
 
 
 def simulate_time_course(
@@ -95,5 +96,72 @@ def simulate_time_course(
     return AnnData(
         values,
         obs=pd.DataFrame(obs, index=[f"sample_{i + 1:03d}" for i in range(len(values))]),
+        var=pd.DataFrame(var, index=[f"gene_{i + 1:04d}" for i in range(n_genes)]),
+    )
+
+
+def simulate_counts(
+    *, n_donors: int = 6, n_cells: int | None = None, rng: int | np.random.Generator | None = 0
+) -> AnnData:
+    """Simulate raw counts of 3,000 genes, from control and treated donors in two batches.
+
+    Treatment moves four of twelve pathways. The first rises in every cell type, and the others
+    move in one type each. A bulk library is an even mixture of the four types.
+
+    Parameters
+    ----------
+    n_donors
+        How many donors each condition has.
+    n_cells
+        How many cells each donor gives. None gives one bulk library, and the last is degraded.
+    rng
+        The seed.
+
+    Returns
+    -------
+    `.obs` has `condition`, `donor`, `batch` and, for cells, `cell_type`. `.var` has the truth:
+    `pathway` and `is_de`.
+
+    Examples
+    --------
+    >>> db.datasets.simulate_counts(n_donors=3, n_cells=50).shape
+    (300, 3000)
+    """
+    if n_donors < 1 or (n_cells is not None and n_cells < 1):
+        raise ValueError("This needs a donor, and n_cells of at least 1 or None.")
+    rng, n_genes, everyone = np.random.default_rng(rng), 3000, np.arange(2 * n_donors)
+    pathway = rng.permutation(np.r_[np.arange(480) % 12, np.full(n_genes - 480, -1)])
+    moves = np.zeros((4, 13))
+    moves[:, 0], moves[0, 1], moves[1, 2], moves[2, 3] = 1, -2, 1.2, -1.5
+    change = moves[:, pathway] * rng.uniform(0.3, 1.3, n_genes)
+
+    logs = rng.normal(0, 1.8, n_genes) + rng.normal(0, 0.5, (4, n_genes))
+    logs = logs + (everyone >= n_donors)[:, None, None] * change  # donors by types by genes
+    logs += rng.normal(0, 0.15, (2, 1, n_genes))[everyone % 2]
+    logs += rng.normal(size=(len(everyone), 1, n_genes)) / np.sqrt(rng.gamma(4, 12, n_genes))
+    shares = np.exp(logs) / np.exp(logs).sum(axis=2, keepdims=True)
+
+    donor = np.repeat(everyone, n_cells or 1)
+    obs = {
+        "condition": np.where(donor < n_donors, "control", "treated"),
+        "donor": [f"donor_{i + 1:02d}" for i in donor],
+        "batch": np.where(donor % 2, "second", "first"),
+    }
+    depth = rng.lognormal(0, 0.3, (len(donor), 1))
+    if n_cells is None:
+        shares[-1] *= 0.2 * rng.lognormal(0, 0.8, n_genes)
+        counts, names = rng.poisson(3e6 * depth * shares.mean(axis=1)), obs["donor"]
+    else:
+        kind = rng.choice(4, len(donor), p=[0.4, 0.3, 0.2, 0.1])
+        obs["cell_type"] = np.array(["T cells", "monocytes", "B cells", "NK cells"])[kind]
+        counts = sparse.csr_matrix(rng.poisson(2000 * depth * shares[donor, kind]))
+        names = [f"cell_{i + 1:04d}" for i in range(len(donor))]
+    var = {
+        "pathway": pd.Categorical.from_codes(pathway, [f"pathway_{i + 1:02d}" for i in range(12)]),
+        "is_de": change.any(axis=0),
+    }
+    return AnnData(
+        counts.astype(np.float32),
+        obs=pd.DataFrame(obs, index=names, dtype="category"),
         var=pd.DataFrame(var, index=[f"gene_{i + 1:04d}" for i in range(n_genes)]),
     )
