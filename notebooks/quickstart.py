@@ -1,4 +1,4 @@
-"""Runs deciban's three tools on a real influenza time course, and saves the shaded figure.
+"""Finds the genes that follow illness in a real influenza time course, and saves their curves.
 
 python notebooks/quickstart.py [figure.png]
 """
@@ -15,19 +15,12 @@ adata.obs["condition"] = adata.obs["condition"].cat.rename_categories(
     {"asx": "no symptoms", "sx": "symptoms"}
 )
 
-# Subjects are followed over time. The two group tests look at one hour, and the area at them all.
-at_60_hours = adata.obs["hour"] == 60
-db.tl.bayes_factors(adata, "condition", sample_key="subject", mask_obs=at_60_hours)
-db.tl.rvm_test(adata, "condition", sample_key="subject", mask_obs=at_60_hours)
-db.tl.area_between_curves(adata, "condition", x="hour", sample_key="subject")
-
-for key, question, columns in [
-    ("bayes", "How strong is the evidence at 60 hours?", ["decibans", "probability", "effect"]),
-    ("rvm", "Is the difference significant at 60 hours?", ["statistic", "padj", "effect"]),
-    ("area", "How far apart are the curves?", ["total", "signed", "padj"]),
-]:
-    top = db.get.results(adata, key).head(6)[["gene", *columns]]
-    print(f"\n{question}\n{top.to_string(index=False, float_format='{:.3g}'.format)}")
+db.tl.bayes_factors(adata, "condition", x="hour", sample_key="subject")
+table = db.get.results(adata, "bayes")
+print(f"\n{(table['decibans'] > 20).sum()} of {len(table):,} genes reach 20 decibans (100 to 1).")
+print("The best, with the hour at which their curves part and their learnt shape:")
+top = table[["gene", "decibans", "onset", "shape"]].head(10)
+print(top.to_string(index=False, float_format="{:.0f}".format))
 
 path = sys.argv[1] if len(sys.argv) > 1 else "quickstart.png"
 db.pl.curves(adata, show=False)[0].figure.savefig(path, dpi=200)

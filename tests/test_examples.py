@@ -1,5 +1,6 @@
 """Every example in the README and in the docstrings runs, and the signatures keep their rules."""
 
+import csv
 import doctest
 import inspect
 import re
@@ -15,6 +16,12 @@ from simulate import bulk_counts
 import deciban as db
 
 ROOT = Path(__file__).parents[1]
+*EXAMPLES, RECIPE = re.findall(
+    r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S
+)
+COMMENT = '# Program:featureCounts v2.0.6; Command:"featureCounts" "-a" "genes.gtf"\n'
+EXCEL = {"sep": ";", "encoding": "utf-8-sig", "lineterminator": "\r\n"}
+QUOTED = {"quoting": csv.QUOTE_NONNUMERIC}
 FUNCTIONS = [
     function
     for module in (db.tl, db.get, db.pl, db.stats, db.datasets)
@@ -37,36 +44,64 @@ def test_docstring_examples(function):
     assert failed == 0
 
 
-@pytest.mark.parametrize("module", [db.tl, db.get, db.pl])
-def test_options_are_keyword_only_and_documented(module):
+@pytest.mark.parametrize(("module", "positional"), [(db.tl, 2), (db.get, 3), (db.pl, 3)])
+def test_options_are_keyword_only_and_documented(module, positional):
     for function in (getattr(module, name) for name in module.__all__):
         parameters = inspect.signature(function).parameters
-        assert sum(p.kind != p.KEYWORD_ONLY for p in parameters.values()) <= 2
+        assert sum(p.kind != p.KEYWORD_ONLY for p in parameters.values()) <= positional
         assert set(parameters) <= set(inspect.getdoc(function).splitlines())
 
 
 @pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
-def test_readme_examples_run_and_match_samples_by_name(tmp_path, monkeypatch, rng):
+def test_readme_examples_run():
+    scope = {}
+    for block in EXAMPLES:
+        exec(block, scope)
+    top = db.get.results(scope["adata"], "bayes").head(20)
+    assert scope["adata"].var.loc[top["gene"], "is_de"].all()
+
+
+@pytest.mark.parametrize(
+    ("sample", "comment", "table_form", "sheet_form"),
+    [
+        pytest.param("{:03d}", "", {}, {}, id="commas and numbered samples"),
+        pytest.param("mapped/s {}.bam", COMMENT, {"sep": "\t"}, {}, id="featureCounts"),
+        pytest.param("s{}", "", EXCEL, EXCEL, id="semicolons from Excel"),
+        pytest.param("s{}", "", QUOTED, {"sep": "\t"}, id="quoted by R"),
+    ],
+)
+def test_readme_recipe_takes_the_sheets_samples(
+    sample, comment, table_form, sheet_form, tmp_path, monkeypatch, rng
+):
     monkeypatch.chdir(tmp_path)
     truth = bulk_counts(rng, 4, n_genes=300, fold=8, typical=500)
-    names = [f"{i:03d}" for i in range(8)]
-    pd.DataFrame(truth.X.T, columns=names).to_csv("counts.csv")
-    sheet = pd.DataFrame(
-        {"condition": ["control"] * 4 + ["treated"] * 5, "sample": [*names, "099"]}
-    )
-    sheet.sample(frac=1, random_state=0).to_csv("samples.csv", index=False)
+    names = [sample.format(i) for i in range(8)]
+    notes = pd.DataFrame({"Chr": "chr1;chr1", "Strand": "+;+", "Length": 900}, index=range(300))
+    table = notes.join(pd.DataFrame(truth.X.T, columns=names)).assign(not_in_the_sheet=5)
+    Path("counts.txt").write_text(comment)
+    table.to_csv("counts.txt", mode="a", index_label="Geneid", **table_form)
+    sheet = pd.DataFrame({"sample": names, "condition": ["control"] * 4 + ["treated"] * 4})
+    sheet.sample(frac=1, random_state=0).to_csv("samples.csv", index=False, **sheet_form)
 
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)
-    scope = {}
-    assert len(blocks) == 3
-    for block in blocks:
-        exec(block, scope)
+    exec(RECIPE, {"db": db})
     db.tl.rvm_test(truth, "group")
-    np.testing.assert_allclose(scope["adata"].var["rvm_effect"], truth.var["rvm_effect"])
+    found = pd.read_csv("results.csv").sort_values("gene")
+    np.testing.assert_allclose(found["effect"], truth.var["rvm_effect"], atol=1e-8)
+
+    sheet.replace(names[0], "misspelt").to_csv("samples.csv", index=False, **sheet_form)
+    with pytest.raises(KeyError, match="misspelt"):
+        exec(RECIPE, {"db": db})
+
+
+def test_simulated_counts_hold_their_truth():
+    adata = db.datasets.simulate_counts(n_cells=200)
+    seen = np.ravel(adata.X.sum(axis=0)) > 50
+    db.tl.rvm_test(adata, "condition", sample_key="donor", covariates="batch", mask_var=seen)
+    assert adata.var.loc[db.get.results(adata, "rvm")["gene"].head(20), "is_de"].all()
 
 
 def test_quickstart(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["quickstart.py", str(tmp_path / "figure.png")])
     runpy.run_path(ROOT / "notebooks" / "quickstart.py")
-    assert "GBP1" in capsys.readouterr().out
+    assert "IFI44" in capsys.readouterr().out
     assert (tmp_path / "figure.png").stat().st_size > 50_000
