@@ -44,7 +44,7 @@ def volcano(
     key
         The result's key. None takes "rvm", or else another result.
     n_labels
-        How many of the top genes to name.
+        How many of the top genes to name. Against the rest, those are the group's markers.
     {comparison}
     reference
         Where a group has several references, the one to use.
@@ -100,7 +100,7 @@ def ma(
     key
         The result's key. None takes "rvm", or else another result.
     n_labels
-        How many of the top genes to name.
+        How many of the top genes to name. Against the rest, those are the group's markers.
     {comparison}
     reference
         Where a group has several references, the one to use.
@@ -157,7 +157,7 @@ def _draw_genes(
             style = {"color": colour, "markersize": 3.2, "alpha": 0.75}
             scatter(panel, x[genes], y[genes], many=len(x) > RASTER_ABOVE, **style)
         panel.margins(0.07)
-        top = best_first(strength)[:n_labels]
+        top = best_first(np.where(higher | (not stored.against_rest), strength, np.nan))[:n_labels]
         top = top[~np.isnan(x[top] + y[top])]
         canvas.names[panel] = zip(names[top], x[top], y[top], strict=True)
         counts = f"{np.count_nonzero(layers[2]):,} lower, {np.count_nonzero(layers[1]):,} higher"
