@@ -1,0 +1,173 @@
+"""Counts true and false discoveries beside edgeR, voom and lmerTest, as Markdown tables.
+
+    DECIBAN_DATA=folder python benchmarks/discoveries.py [--draws 20] [table ...]
+
+deciban gets the raw table and its default call. The peers get their usual filter. A discovery has
+an adjusted p-value under 0.05, and a false share is the mean of each draw's.
+"""
+
+import argparse
+import logging
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import peers
+from scipy import sparse, stats
+from simulate import NoDataError, labels, make, real
+
+import deciban as db
+
+SIZES = [(3, 3), (6, 6), (4, 10)]
+PEERS = [peers.quasi_likelihood, peers.voom]
+REFERENCE = Path(__file__).parents[1] / "tests" / "reference"
+
+
+def dense(matrix):
+    return (matrix.toarray() if sparse.issparse(matrix) else np.asarray(matrix)).astype(int)
+
+
+def null_pools(name):
+    """Tables of real samples among which nothing is known to differ. The draws take turns."""
+    adata = real(name)
+    if name == "yeast_snf2":
+        adata = adata[~adata.obs["flagged"].to_numpy(dtype=bool)]
+    if (by := {"yeast_snf2": "strain", "kuppe_mi": "cell_type"}.get(name)) is None:
+        return [dense(adata.X)]
+    return [dense(adata[adata.obs[by] == level].X) for level in adata.obs[by].unique()]
+
+
+def planted(rng, pool, sizes):
+    """Real samples dealt to two groups, with a tenth of the genes thinned in one (Gerard 2020)."""
+    counts, changed = rng.permutation(pool)[: sum(sizes)], rng.random(pool.shape[1]) < 0.1
+    log2_change = rng.normal(size=len(changed)) * changed
+    lowered = np.maximum(np.outer(np.repeat([1, -1], sizes), log2_change), 0)
+    return rng.binomial(counts, 2.0**-lowered), changed
+
+
+def adjusted(adata, groupby="group", **options):
+    db.tl.rvm_test(adata, groupby, **options)
+    return adata.var["rvm_padj"].to_numpy()
+
+
+def tally(padj, changed):
+    calls = np.asarray(padj) < 0.05
+    return calls[changed].sum(), calls[~changed].sum() / max(calls.sum(), 1)
+
+
+def cell(true, false_share):
+    return f"{true:.0f} ({false_share:.1%})"
+
+
+def trials(pools, sizes, draws, methods):
+    """Methods by (true discoveries, false share). Every table sees the same draws."""
+    rng, found = np.random.default_rng(2027), []
+    for draw in range(draws):
+        counts, changed = planted(rng, pools[draw % len(pools)], sizes)
+        found.append([tally(method(counts, sizes), changed) for method in methods])
+    return np.mean(found, axis=0)
+
+
+def ours(**options):
+    return lambda counts, sizes: adjusted(make(counts, group=labels(*sizes)), **options)
+
+
+def theirs(peer):
+    return lambda counts, sizes: peer(counts, np.repeat([[1.0, 0], [1, 1]], sizes, axis=0), [1])
+
+
+def planted_changes(draws):
+    """Planted changes: true discoveries (false share)"""
+    yield "data", "samples", "deciban", "edgeR QL", "voom", "deciban over the better"
+    for name in ("yeast_snf2", "pickrell", "kuppe_mi"):
+        pools = null_pools(name)
+        for sizes in SIZES:
+            found = trials(pools, sizes, draws, [ours(), *map(theirs, PEERS)])
+            ratio = f"{found[0, 0] / found[1:, 0].max():.2f}"
+            yield name, "{} against {}".format(*sizes), *(cell(*own) for own in found), ratio
+
+
+def indicators(column):
+    return pd.get_dummies(column, drop_first=True).to_numpy(dtype=float)
+
+
+def real_contrasts(_):
+    """Real contrasts: discoveries"""
+    yield "contrast", "deciban", "edgeR QL", "voom", "deciban over the better", "edgeR's found too"
+    kidney, fission = real("kidney_pce_dose"), real("fission")
+    dose, strain, minute = (
+        indicators(own) for own in (kidney.obs["dose"], fission.obs["strain"], fission.obs["minute"])
+    )
+    ends = kidney[kidney.obs["dose"].isin(np.unique(kidney.obs["dose"])[[0, -1]])].copy()
+    highest = indicators(ends.obs["dose"].to_numpy())
+    full, additive = "~ strain * C(minute)", "~ strain + C(minute)"
+    contrasts = {  # the data, our arguments, and the peers' untested and tested columns
+        "kidney_pce_dose, any dose": (kidney, {"groupby": "dose"}, [], [dose]),
+        "kidney_pce_dose, highest against none": (ends, {"groupby": "dose"}, [], [highest]),
+        "fission, strain": (fission, {"design": additive}, [minute], [strain]),
+        "fission, minute": (fission, {"design": additive, "reduced": "~ strain"}, [strain], [minute]),
+        "fission, strain by minute": (
+            fission, {"design": full, "reduced": additive}, [strain, minute], [strain * minute],
+        ),
+    }  # fmt: skip
+    for name, (adata, options, kept, tested) in contrasts.items():
+        design = np.hstack([np.ones((adata.n_obs, 1)), *kept, *tested])
+        columns = list(range(design.shape[1]))[-tested[0].shape[1] :]
+        found = [adjusted(adata, **{"groupby": "strain"} | options)]
+        found += [peer(dense(adata.X), design, columns) for peer in PEERS]
+        calls = np.array(found) < 0.05
+        counts = calls.sum(axis=1)
+        ratio, shared = counts[0] / counts[1:].max(), calls[0, calls[1]].mean()
+        yield name, *counts, f"{ratio:.2f}", f"{shared:.0%}"
+
+
+def hidden_factors(draws):
+    """Hidden factors in pickrell, with planted changes: true discoveries (false share)"""
+    yield "samples", "default", 'hidden_factors="auto"', "gain"
+    pools = null_pools("pickrell")
+    for n in (3, 6, 10, 20):
+        found = trials(pools, (n, n), draws, [ours(), ours(hidden_factors="auto")])
+        yield f"{n} against {n}", *(cell(*own) for own in found), f"{found[1, 0] / found[0, 0]:.2f}"
+
+
+def mixed_models(_):
+    """Random intercepts with dropouts, 40 changes in 200 genes: true discoveries (false share)"""
+    yield "contrast", "deciban", "lmerTest", "largest difference of effects, in standard errors"
+    data = pd.read_csv(REFERENCE / "random_intercepts_data.csv")
+    fits = pd.read_csv(REFERENCE / "random_intercepts_lmertest.csv", index_col=0)
+    adata = make(data[fits.index].to_numpy(), **data.iloc[:, :3].to_dict("list"))
+    for block, (name, term) in enumerate({"between": "", "within": ":visit"}.items()):
+        options = {"design": "~ group * visit", "contrast": f"group[T.b]{term}"}
+        found = adjusted(adata, sample_key="subject", **options)
+        expected = stats.false_discovery_control(fits[f"{name}_pvalue"])
+        changed = np.arange(adata.n_vars) // 40 == block
+        apart = abs(adata.var["rvm_effect"] - fits[f"{name}_effect"]) / fits[f"{name}_se"]
+        cells = (cell(*tally(padj, changed)) for padj in (found, expected))
+        yield f"{name} subjects", *cells, f"{apart.max():.2f}"
+
+
+def print_tables(tables, description, draws):
+    """Each table yields its header and then its rows, and its docstring is its title."""
+    by_name = {table.__name__: table for table in tables}
+    parser = argparse.ArgumentParser(description=description.splitlines()[0])
+    parser.add_argument("tables", nargs="*", help=f"any of {', '.join(by_name)} (default: all)")
+    parser.add_argument("--draws", type=int, default=draws, help="for each row")
+    arguments = parser.parse_args()
+    if arguments.draws < 1 or not by_name.keys() >= set(arguments.tables):
+        parser.error(f"make at least one draw, and choose tables from {', '.join(by_name)}")
+    logging.getLogger("deciban").setLevel(logging.WARNING)
+    warnings.simplefilter("ignore")
+    for name in arguments.tables or by_name:
+        print(f"\n{by_name[name].__doc__}\n")
+        try:
+            for number, row in enumerate(by_name[name](arguments.draws)):
+                print(f"| {' | '.join(map(str, row))} |", flush=True)
+                if not number:
+                    print(f"|{' --- |' * len(row)}")
+        except NoDataError:
+            print("\nThis table needs DECIBAN_DATA.")
+
+
+if __name__ == "__main__":
+    print_tables([planted_changes, real_contrasts, hidden_factors, mixed_models], __doc__, draws=20)
