@@ -97,7 +97,8 @@ def real_contrasts(_):
     yield "contrast", "deciban", "edgeR QL", "voom", "deciban over the better", "edgeR's found too"
     kidney, fission = real("kidney_pce_dose"), real("fission")
     dose, strain, minute = (
-        indicators(own) for own in (kidney.obs["dose"], fission.obs["strain"], fission.obs["minute"])
+        indicators(own)
+        for own in (kidney.obs["dose"], fission.obs["strain"], fission.obs["minute"])
     )
     ends = kidney[kidney.obs["dose"].isin(np.unique(kidney.obs["dose"])[[0, -1]])].copy()
     highest = indicators(ends.obs["dose"].to_numpy())

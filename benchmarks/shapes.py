@@ -45,7 +45,9 @@ def parting(rng, families, times=EVEN, n_genes=4000, size=4.0):
         if name != "random":
             own = gaps[:, place :: len(families)]
             own[:] = FAMILIES[name](times[:, None], rng.random(own.shape[1]))
-    gaps *= size * np.sqrt(2 / 3) / np.linalg.norm(gaps, axis=0) * rng.choice([-1, 1], gaps.shape[1])
+    gaps *= (
+        size * np.sqrt(2 / 3) / np.linalg.norm(gaps, axis=0) * rng.choice([-1, 1], gaps.shape[1])
+    )
     values[:, changed] += group[:, None] * gaps[time]
     obs = {"group": np.array(["a", "b"])[group], "x": times[time], "subject": 3 * group + replicate}
     return make(values, **obs), changed
@@ -120,7 +122,9 @@ def shuffles(draws):
             for key, reduced in {"interaction": f"~ arm + C({x})", "whole": f"~ C({x})"}.items():
                 formulas = {"design": f"~ arm * C({x})", "reduced": reduced}
                 db.tl.rvm_test(adata, "arm", sample_key=subject, key_added=key, **formulas)
-            pvalues = (adata.var[f"{key}_pvalue"].dropna() for key in ("interaction", "whole", "area"))
+            pvalues = (
+                adata.var[f"{key}_pvalue"].dropna() for key in ("interaction", "whole", "area")
+            )
             decisive = (adata.var["bayes_decibans"].dropna() >= 20).mean()
             rates.append([decisive, *((own < 0.05).mean() for own in pvalues)])
         cells = (f"{own.mean():.2%} ({own.max():.1%})" for own in np.transpose(rates))

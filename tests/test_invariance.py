@@ -91,12 +91,29 @@ def test_the_container_changes_nothing(container, kind):
 @pytest.mark.parametrize("kind", ["samples", "subjects", "cells", "pooled cells"])
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
 def test_counts_and_their_logged_normalised_form_agree(key, kind, dtype):
-    """To 0.01 in log2 effects and areas, and to 2% or 0.05 in the log10 of p and of K."""
+    """To 0.001 in log2 effects and areas, and in the log10 of p and of K.
+
+    That needs a count of 1 in each row, as whole transcriptomes have: it shows the row's depth.
+    """
     adata, options = experiment(kind)
+    adata.X[:, -1] = 1 + (np.arange(adata.n_obs) % 2)
+    adata.X[:, -2] = 3 - adata.X[:, -1]
     other = holding(sparse.csr_matrix(logged(adata.X), dtype=dtype), adata)
     other.uns["log1p"] = {"base": None}
     found, expected = run(key, other, **options), run(key, adata, **options)
     size = "signed" if key == "area" else "effect"
     evidence = "log10" if key == "bayes" else "log10_pvalue"
-    np.testing.assert_allclose(found[size], expected[size], atol=0.01)
-    np.testing.assert_allclose(found[evidence], expected[evidence], rtol=0.02, atol=0.05)
+    np.testing.assert_allclose(found[size], expected[size], atol=1e-3)
+    np.testing.assert_allclose(found[evidence], expected[evidence], rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["samples", "subjects"])
+def test_they_agree_roughly_where_the_depths_are_lost(kind):
+    """In a table without weak genes: to 0.05 in log2 and 0.3 in log10 p, for nine genes in ten."""
+    adata, options = experiment(kind)
+    adata = adata[:, adata.X.min(axis=0) > 3].copy()
+    found, expected = (
+        run("rvm", own, **options) for own in (holding(logged(adata.X), adata), adata)
+    )
+    assert abs(found["effect"] - expected["effect"]).quantile(0.9) < 0.05
+    assert abs(found["log10_pvalue"] - expected["log10_pvalue"]).quantile(0.9) < 0.3

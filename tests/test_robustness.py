@@ -50,7 +50,7 @@ def swapped(adata):
 
 
 def reordered(adata):
-    """Within each group, so that neither the labels nor their means show it."""
+    """Within each group, so that neither the labels nor their means show it. The index is reset."""
     names, adata = adata.obs_names, adata[np.r_[11:-1:-1, 23:11:-1]].copy()
     adata.obs_names = names
     return adata
@@ -65,16 +65,16 @@ def drawn(axes):
 
 @pytest.mark.parametrize("change", [rescaled, logged, swapped, reordered])
 @pytest.mark.parametrize("form", ["additive", "counts", "pooled"])
-@pytest.mark.parametrize("reader", ["distributions", "samples", "curves", "table"])
+@pytest.mark.parametrize("reader", ["distributions", "samples", "table"])
 def test_changed_data_are_never_shown_under_the_old_result(reader, form, change):
-    """They are refused or left out, unless what is shown is just what was analysed."""
+    """They are refused, unless what is shown is just what was analysed."""
     options, read = OBSERVING[reader]
     adata = analysed(form, options)
     shown = (lambda table: np.sort(table.X, axis=0)) if reader == "table" else drawn
     changed = change(adata.copy())
     try:
         found, refusal = read(changed, key="bayes"), None
-    except (ValueError, UserWarning) as error:
+    except ValueError as error:
         refusal = str(error)
     if refusal is None:
         np.testing.assert_allclose(shown(found), shown(read(adata, key="bayes")))
@@ -82,14 +82,34 @@ def test_changed_data_are_never_shown_under_the_old_result(reader, form, change)
         assert "since 'bayes' was computed" in refusal
 
 
+@pytest.mark.parametrize("change", [rescaled, logged, swapped, reordered])
+@pytest.mark.parametrize("form", ["additive", "counts", "pooled"])
+def test_curves_are_drawn_without_observations_that_have_changed(form, change):
+    options, draw = OBSERVING["curves"]
+    adata = analysed(form, options)
+    bare = drawn(draw(adata, observations=False))
+    assert len(drawn(draw(adata))) > len(bare)
+    np.testing.assert_array_equal(drawn(draw(change(adata))), bare)
+
+
+@pytest.mark.parametrize("change", [rescaled, swapped, reordered])
+def test_diagnostics_leave_out_the_samples_that_have_changed(change):
+    adata = analysed("counts", {})
+    before = np.size(db.pl.diagnostics(adata, show=False))
+    assert np.size(db.pl.diagnostics(change(adata), show=False)) == before - 2
+
+
 @pytest.mark.parametrize("reader", OBSERVING)
 def test_harmless_changes_are_accepted(reader):
     options, read = OBSERVING[reader]
-    adata = analysed("counts", options)[:, ::-1].copy()
-    adata.X = sparse.csr_matrix(adata.X, dtype="f4")
-    adata.obs["note"] = "new"
-    adata.strings_to_categoricals()
-    assert read(adata, key="bayes") is not None
+    adata = analysed("counts", options)
+    other = adata.copy()
+    other.X = sparse.csr_matrix(other.X, dtype="f4")
+    other.obs["note"] = "new"
+    other.strings_to_categoricals()
+    shown = (lambda table: table.X) if reader == "table" else drawn
+    found, expected = (shown(read(own, key="bayes")) for own in (other, adata))
+    np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 def python(code, *arguments, **environment):

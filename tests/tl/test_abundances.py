@@ -66,7 +66,9 @@ def test_the_likelihood_ratio_of_two_means_equals_statsmodels(dispersion, means)
     """Groups of 3 and 7 equally deep samples."""
     counts, (a, b) = np.repeat(means, [3, 7]), means
     expected = glm(counts, np.ones((10, 1)), np.ones(10), dispersion).deviance
-    found = _likelihood_ratio(np.log(a / b), 1 / (3 * a), dispersion / 3, 1 / (7 * b), dispersion / 7)
+    found = _likelihood_ratio(
+        np.log(a / b), 1 / (3 * a), dispersion / 3, 1 / (7 * b), dispersion / 7
+    )
     assert found == pytest.approx(expected, rel=1e-6)
 
 
@@ -97,7 +99,9 @@ def test_equal_fold_changes_in_cells_are_no_interaction(rng, logged):
 def test_size_factors_resist_a_few_genes_that_take_over(rng, options):
     mean = np.tile(profile(rng, 600), (1000, 1))
     mean[500:, :6] += 200
-    adata = make(sparse.csr_array(draw(rng, mean)), group=labels(500, 500), pool=np.r_[:1000] // 100)
+    adata = make(
+        sparse.csr_array(draw(rng, mean)), group=labels(500, 500), pool=np.r_[:1000] // 100
+    )
     found = rvm(adata, **options)[6:]
     assert rejected(found["pvalue"]) < 0.08
     assert abs(found["effect"].median()) < 0.03

@@ -137,7 +137,9 @@ def test_genes_are_sorted_into_their_shapes_and_their_gaps_denoised(rng):
     shape = adata.var["bayes_shape"]
     assert (shape[:80] == 1).mean() > 0.85
     assert (shape[80:120] == 2).mean() > 0.85
-    denoised, raw = (np.mean((adata.varm[f"{k}_gap"] - gaps[:48:4].T)[:120] ** 2) for k in ("bayes", "area"))
+    denoised, raw = (
+        np.mean((adata.varm[f"{k}_gap"] - gaps[:48:4].T)[:120] ** 2) for k in ("bayes", "area")
+    )
     assert denoised < raw / 3
 
 

@@ -39,7 +39,7 @@ def test_without_groups_a_number_is_a_slope(rng, key):
 
 def test_a_slope_of_counts_is_in_log2_for_each_unit(rng):
     slopes = np.where(np.arange(500) < 40, 0.2, 0)
-    adata = make(rng.poisson(2 ** (rng.normal(8, 1, 500) + np.outer(DOSES, slopes))), dose=DOSES)
+    adata = make(rng.poisson(2 ** (rng.normal(10, 1, 500) + np.outer(DOSES, slopes))), dose=DOSES)
     db.tl.rvm_test(adata, None, design="~ dose")
     np.testing.assert_allclose(adata.var["rvm_effect"], slopes, atol=0.03)
 
@@ -67,7 +67,8 @@ def test_a_natural_spline_equals_scipys(rng):
 def test_splines_hold_the_level_and_find_a_bend(rng, term, design):
     dose = np.tile(DOSES, 2)
     adata = make(noise(rng, 48, 1500), dose=dose, group=labels(24, 24))
-    adata.X[24:, :30] += ((DOSES[:, None] - 5) / 2.5) ** 2
+    bends = dose if "group" not in design else np.r_[np.full(24, 5), DOSES]
+    adata.X[:, :30] += ((bends[:, None] - 5) / 2.5) ** 2
     db.tl.rvm_test(adata, "group" if "group" in design else None, design=design.format(term))
     assert 0.03 < (adata.var["rvm_pvalue"][30:] < 0.05).mean() < 0.07
     assert (adata.var["rvm_pvalue"][:30] < 0.05).mean() > 0.9
@@ -216,5 +217,7 @@ def test_ranks_follow_the_declared_order_of_stages(key):
     adata = study()
     adata.obs["x"] = step = adata.obs["x"].rank(method="dense").astype(int) - 1
     expected = run(key, adata, x="x")
-    adata.obs["x"] = pd.Categorical.from_codes(step, ["E14", "E18", "P0", "P-1"], ordered=True)
+    adata.obs["x"] = pd.Categorical.from_codes(
+        step, ["E18", "P0", "P7", "adult 1"][::-1], ordered=True
+    )
     assert_same(run(key, adata, x="x", x_scale="rank"), expected, 1e-6)

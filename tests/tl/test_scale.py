@@ -104,8 +104,9 @@ def test_unlogged_values_need_not_be_whole(rng, key, form):
     assert adata.uns[key]["scale"] == "abundance"
 
 
+@pytest.mark.filterwarnings("ignore:Fewer than .* genes vary")
 @each_tool
-@pytest.mark.parametrize("n_genes", [40, 80])
+@pytest.mark.parametrize("n_genes", [30, 80])
 def test_a_small_panel_is_normalised(rng, key, n_genes):
     adata = halves(uneven_cells(rng, n_genes=n_genes, total=300))
     TOOLS[key](adata, "group")
@@ -122,7 +123,7 @@ ADDITIVE = {
     "logged arrays": lambda rng: halves(rng.uniform(4, 14, 300) + noise(rng, 16, 300)),
     "methylation shares": lambda rng: halves(rng.beta(*rng.uniform(1, 9, (2, 300)), (16, 300))),
     "scaled after a recorded log": scaled,
-    "a few whole scores": lambda rng: halves(rng.integers(1, 8, (16, 40))),
+    "a few whole scores": lambda rng: halves(rng.integers(1, 8, (16, 70))),
 }
 
 

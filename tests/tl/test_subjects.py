@@ -62,11 +62,11 @@ def test_the_level_holds_in_untidy_trials(rng, form, kind, hypothesis):
 
 @pytest.mark.parametrize("key", ["area", "rvm"])
 def test_each_gene_has_its_own_correlation(rng, key):
-    parts = [followed(rng, 1500, kind, (5, 5), range(8)) for kind in KINDS]
+    parts = [followed(rng, 4000, kind, (5, 5), range(8)) for kind in KINDS]
     adata = make(np.hstack([part.X for part in parts]), **parts[0].obs.to_dict("list"))
     TOOLS[key](adata, "group", x="x", sample_key="subject")
     rates = (adata.var[f"{key}_pvalue"].to_numpy() < 0.05).reshape(3, -1).mean(axis=1)
-    assert ((rates > 0.02) & (rates < 0.09)).all(), rates
+    assert ((rates > 0.02) & (rates < 0.08)).all(), rates
 
 
 @pytest.mark.parametrize("options", [{"covariates": "x"}, {"x": "x"}], ids=str)
