@@ -57,7 +57,7 @@ def tally(padj, changed):
 
 
 def cell(true, false_share):
-    return f"{true:.0f} ({false_share:.1%})"
+    return f"{true:.1f} ({false_share:.1%})"
 
 
 def trials(pools, sizes, draws, methods):
@@ -107,7 +107,9 @@ def real_contrasts(_):
         "kidney_pce_dose, any dose": (kidney, {"groupby": "dose"}, [], [dose]),
         "kidney_pce_dose, highest against none": (ends, {"groupby": "dose"}, [], [highest]),
         "fission, strain": (fission, {"design": additive}, [minute], [strain]),
-        "fission, minute": (fission, {"design": additive, "reduced": "~ strain"}, [strain], [minute]),
+        "fission, minute": (
+            fission, {"design": additive, "reduced": "~ strain"}, [strain], [minute],
+        ),
         "fission, strain by minute": (
             fission, {"design": full, "reduced": additive}, [strain, minute], [strain * minute],
         ),

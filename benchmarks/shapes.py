@@ -108,7 +108,7 @@ def shuffled(rng, obs, groupby, x, subject):
 
 
 def shuffles(draws):
-    """Real courses with shuffled labels: the mean share of genes (and the largest in one shuffle)"""
+    """Real courses with shuffled labels: the mean share of genes (the largest in one shuffle)"""
     tests = "p < 0.05, interaction", "p < 0.05, whole course", "p < 0.05, area"
     yield "data", "20 dB or more", *tests, "20 dB or more with the real labels"
     for name, (groupby, x, subject) in COURSES.items():

@@ -96,7 +96,7 @@ def test_counts_and_their_logged_normalised_form_agree(key, kind, dtype):
     That needs a count of 1 in each row, as whole transcriptomes have: it shows the row's depth.
     """
     adata, options = experiment(kind)
-    adata.X[:, -1] = 1 + (np.arange(adata.n_obs) % 2)
+    adata.X[:, -1] = np.random.default_rng(0).integers(1, 3, adata.n_obs)
     adata.X[:, -2] = 3 - adata.X[:, -1]
     other = holding(sparse.csr_matrix(logged(adata.X), dtype=dtype), adata)
     other.uns["log1p"] = {"base": None}
@@ -111,7 +111,7 @@ def test_counts_and_their_logged_normalised_form_agree(key, kind, dtype):
 def test_they_agree_roughly_where_the_depths_are_lost(kind):
     """In a table without weak genes: to 0.05 in log2 and 0.3 in log10 p, for nine genes in ten."""
     adata, options = experiment(kind)
-    adata = adata[:, adata.X.min(axis=0) > 3].copy()
+    adata = holding(adata.X[:, adata.X.min(axis=0) > 3], adata)
     found, expected = (
         run("rvm", own, **options) for own in (holding(logged(adata.X), adata), adata)
     )

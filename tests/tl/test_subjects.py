@@ -166,6 +166,15 @@ def test_real_subjects_shuffled_hold_the_level(rng, reduced):
     assert np.mean(rates) < 0.08
 
 
+@pytest.mark.parametrize("reduced", ["~ C(hour)", "~ group + C(hour)"])
+def test_real_subjects_shuffled_are_not_tested_too_timidly(rng, reduced):
+    adata, rates = real("flu_challenge_small"), []
+    for _ in range(20):
+        adata.obs["group"] = (rng.permutation(17) % 2)[adata.obs["subject"].cat.codes]
+        rates.append(rejected(rvm(adata, design="~ group * C(hour)", reduced=reduced)["pvalue"]))
+    assert 0.025 < np.mean(rates) < 0.08
+
+
 def test_a_real_cohort_keeps_the_patients_who_were_seen_once():
     adata = real("peac_synovium")
     db.tl.rvm_test(adata, "response", design="~ timepoint * response", sample_key="patient")
