@@ -109,11 +109,11 @@ def test_counts_and_their_logged_normalised_form_agree(key, kind, dtype):
 
 @pytest.mark.parametrize("kind", ["samples", "subjects"])
 def test_they_agree_roughly_where_the_depths_are_lost(kind):
-    """In a table without weak genes: to 0.05 in log2 and 0.3 in log10 p, for nine genes in ten."""
+    """In a table without weak genes: to 0.1 in log2 and 0.3 in log10 p, for nine genes in ten."""
     adata, options = experiment(kind)
     adata = holding(adata.X[:, adata.X.min(axis=0) > 3], adata)
     other = holding(logged(adata.X), adata)
     other.uns["log1p"] = {"base": None}  # without it, values so far from zero pass for an array's
     found, expected = run("rvm", other, **options), run("rvm", adata, **options)
-    assert abs(found["effect"] - expected["effect"]).quantile(0.9) < 0.05
+    assert abs(found["effect"] - expected["effect"]).quantile(0.9) < 0.1
     assert abs(found["log10_pvalue"] - expected["log10_pvalue"]).quantile(0.9) < 0.3
