@@ -1,18 +1,18 @@
 """Times deciban beside its peers on simulated data, and prints the tables of docs/scale.md.
 
-    python benchmarks/speed.py [section ...]
+    python benchmarks/speed.py [--size 1] [section ...]
 
-The sections are sparse, files, dense, designs, output, first and memory. All of them take about
-five minutes, 12 GB of memory and 8 GB of temporary files.
+The sections are sparse, files, dense, designs, output, targets, first, memory and atlas. They need
+12 GB of memory and 8 GB of temporary files, and targets needs pydeseq2 and illico. A size such as
+0.01 shrinks the data to check that a section runs, and its rows keep their full-size names.
 """
 
+import argparse
 import io
 import logging
-import sys
 import tempfile
-import time
 import warnings
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import anndata as ad
@@ -21,23 +21,14 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pylimma
 import scanpy as sc
-from processes import first_calls, memory
-from simulate import atlas_counts, bulk_counts, course, followed, make, noise, random_labels
+from processes import atlas, first_calls, memory
+from simulate import bulk_counts, course, followed, make, noise, random_labels
+from targets import targets
+from timing import cells, ms, read_chunks, seconds, shape, t_test
 
 import deciban as db
 
 rvm, bayes, area = db.tl.rvm_test, db.tl.bayes_factors, db.tl.area_between_curves
-
-
-def seconds(call):
-    """The fastest warm call: of as many as fit in a second, and at least two."""
-    call()
-    times = []
-    while len(times) < 2 or sum(times) < 1:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return min(times)
 
 
 def rows(data, peer_name, peer, **calls):
@@ -47,28 +38,6 @@ def rows(data, peer_name, peer, **calls):
         print(
             f"| {data} | `{name}` | {ms(ours)} | {peer_name} | {ms(theirs)} | {theirs / ours:.2f} |"
         )
-
-
-def ms(time):
-    return f"{1000 * time:,.{int(time < 0.1)}f}"
-
-
-@cache
-def atlas():
-    rng = np.random.default_rng(0)
-    counts = make(atlas_counts(rng, 100_000), x=rng.random(100_000))
-    for count in (2, 20, 200):
-        counts.obs[f"of{count}"] = random_labels(rng, counts.n_obs, count)
-    counts.obs["donor"] = random_labels(rng, counts.n_obs, 40)
-    counts.obs["treated"] = (counts.obs["donor"].cat.codes % 2).astype(str).astype("category")
-    logged = counts.copy()
-    sc.pp.normalize_total(logged)
-    sc.pp.log1p(logged)
-    return counts, logged
-
-
-def t_test(adata, groupby, **options):
-    return partial(sc.tl.rank_genes_groups, adata, groupby, method="t-test", **options)
 
 
 def both_tests(adata, groupby, **options):
@@ -86,8 +55,8 @@ def limma_voom(counts, design, contrasts=None):
     return limma(voom["E"], design, contrasts, voom["weights"])
 
 
-def sparse():
-    counts, logged = atlas()
+def sparse(size):
+    counts, logged = cells(size)
     name, two = f"CSR, {logged.X.nnz / 1e6:.0f} million non-zeros", seconds(t_test(logged, "of2"))
     curves = {"area_between_curves": partial(area, logged, "of2", x="x")}
     rows(f"{name}, 2 groups", "scanpy's t-test", two, **both_tests(logged, "of2"), **curves)
@@ -145,8 +114,8 @@ def sparse():
     )
 
 
-def files():
-    counts, logged = atlas()
+def files(size):
+    counts, logged = cells(size)
     dense = make(logged.X[:10_000].toarray(), of2=logged.obs["of2"].array[:10_000])
     cases = {
         "CSR": logged,
@@ -185,18 +154,11 @@ def files():
     )
 
 
-def read_chunks(matrix, count):
-    by_column = getattr(matrix, "format", None) == "csc"
-    length = matrix.shape[by_column]
-    for start in range(0, length, step := -(-length // count)):
-        _ = matrix[:, start : start + step] if by_column else matrix[start : start + step]
-
-
-def dense():
+def dense(size):
     rng = np.random.default_rng(0)
     for n_obs in (12, 200, 2000):
         adata = make(
-            (8 + noise(rng, n_obs, 20_000)).astype(np.float32), group=random_labels(rng, n_obs, 2)
+            (8 + noise(rng, n_obs, shape(size)[1])).astype(np.float32), group=random_labels(rng, n_obs, 2)
         )
         design = np.c_[np.ones(n_obs), adata.obs["group"].cat.codes]
         peers = {
@@ -207,9 +169,9 @@ def dense():
         rows(f"dense, {n_obs:,} observations", faster, peers[faster], **both_tests(adata, "group"))
 
 
-def designs():
+def designs(size):
     rng = np.random.default_rng(0)
-    adata = course(rng, 20_000, (3, 3))
+    adata = course(rng, shape(size)[1], (3, 3))
     cell = np.unique(adata.obs["group"] + adata.obs["x"].astype(str), return_inverse=True)[1]
     design, gaps = np.eye(12)[cell], np.r_[-np.eye(6), np.eye(6)]
     formulas = {"design": "~ group * C(x)", "reduced": "~ C(x)"}
@@ -224,7 +186,7 @@ def designs():
     robust = partial(rvm, adata, "group", **formulas, trend=True, robust=True)
     peer = partial(limma, adata.X.T, design, gaps, trend=True, robust=True)
     rows("the same, `trend` and `robust`", "pylimma", peer, rvm_test=robust)
-    subjects = followed(rng, 20_000, "offsets", (3, 3))
+    subjects = followed(rng, shape(size)[1], "offsets", (3, 3))
     blocks = np.c_[design[:, 1:6], design[:, 7:], np.repeat(np.eye(6), 6, axis=0)]
     calls = {
         "rvm_test": partial(
@@ -247,15 +209,15 @@ def designs():
         partial(limma, adata.X.T, design, gaps),
         **all_tools(adata),
     )
-    adata.X = bulk_counts(rng, 18, n_genes=20_000).X
+    adata.X = bulk_counts(rng, 18, n_genes=shape(size)[1]).X
     peer = seconds(partial(limma_voom, adata.X.T, design, gaps))
     rows("the same, counts", "pylimma's voom", peer, **all_tools(adata))
     voom = partial(rvm, adata, "group", **formulas, weights="voom")
     rows('the same, `weights="voom"`', "pylimma's voom", peer, rvm_test=voom)
 
 
-def output():
-    adata = atlas()[1]
+def output(size):
+    adata = cells(size)[1]
     rvm(adata, "of20", reference="rest", key_added="markers")
     t_test(adata, "of20")()
     calls = {
@@ -270,10 +232,13 @@ def output():
         partial(sc.get.rank_genes_groups_df, adata, None),
         **calls,
     )
-    for call in (*both_tests(adata, "of2").values(), partial(area, adata, "of2", x="x")):
-        call()
+    rvm(adata, "of2")
+    rvm(adata, "treated", sample_key="donor", key_added="donors")
+    bayes(adata, "of2")
+    bayes(adata, "of2", x="x", key_added="shapes")
+    area(adata, "of2", x="x")
     calls = {
-        f"get.{table.__name__}": partial(table, adata)
+        f"get.{table.__name__}": partial(table, adata, key="area")
         for table in (db.get.curves, db.get.intervals)
     }
     rows(
@@ -289,8 +254,10 @@ def output():
         plt.close("all")
 
     plt.switch_backend("agg")
+    keys = {"curves": "area", "difference_heatmap": "area", "evidence": "bayes"}
+    keys |= {"effect_heatmap": "markers", "samples": "donors", "shapes": "shapes"}
     calls = {
-        f"pl.{name}": partial(rendered, getattr(db.pl, name), *["rvm"] * (name == "volcano"))
+        f"pl.{name}": partial(rendered, getattr(db.pl, name), key=keys.get(name, "rvm"))
         for name in db.pl.__all__
     }
     peer = partial(
@@ -299,22 +266,28 @@ def output():
     rows("100,000 cells, to PNG", "scanpy's violin of 6 genes", peer, **calls)
 
 
-def main(sections):
+BESIDE_PEERS = sparse, files, dense, designs, output
+IN_PROCESSES = {"first": first_calls, "memory": memory, "atlas": atlas}
+SECTIONS = {section.__name__: section for section in (*BESIDE_PEERS, targets)} | IN_PROCESSES
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*")
+    parser.add_argument("--size", type=float, default=1)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - set(SECTIONS):
+        parser.error(f"There is no section {unknown.pop()!r}. Choose from {', '.join(SECTIONS)}.")
     logging.getLogger("deciban").setLevel(logging.WARNING)
     warnings.simplefilter("ignore")
     db.settings.progress = False
-    for section in (sparse, files, dense, designs, output):
-        if not sections or section.__name__ in sections:
-            print(
-                f"\n| {section.__name__} | call | ms | beside | ms | times as fast "
-                f"|\n|{' --- |' * 6}"
-            )
-            section()
-    atlas.cache_clear()
-    for name, section in (("first", first_calls), ("memory", memory)):
-        if not sections or name in sections:
-            section()
+    for name in arguments.sections or SECTIONS:
+        if SECTIONS[name] in BESIDE_PEERS:
+            print(f"\n| {name} | call | ms | beside | ms | times as fast |\n|{' --- |' * 6}")
+        if name in IN_PROCESSES:
+            cells.cache_clear()
+        SECTIONS[name](arguments.size)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()
