@@ -141,7 +141,7 @@ def thinned_cells():
 def donors_rejected(cells=(150,) * 8):
     """With sample_key, and without."""
     adata = donor_cells(seeded(), cells)
-    return below(rvm(adata, sample_key="donor")["rvm_pvalue"]), below(rvm(adata)["rvm_pvalue"])
+    return tuple(below(rvm(adata, sample_key=key)["rvm_pvalue"]) for key in ("donor", False))
 
 
 def rare_type_rejected(logged=False):
@@ -279,7 +279,7 @@ TABLES = {
     "null curves from real data | result": {
         "influenza subjects shuffled: % rejected with sample_key, and without": lambda: (
             shuffled_subjects_rejected(),
-            shuffled_subjects_rejected(None),
+            shuffled_subjects_rejected(False),
         ),
         "sparse null, random x: shuffles of 10 without a discovery": clean_sparse_curves,
     },

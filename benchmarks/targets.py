@@ -1,11 +1,11 @@
 """Each speed that deciban aims at, as a ratio to a peer or to a simpler call in the same run."""
 
-import os
 import tempfile
 from functools import partial
 from pathlib import Path
 
 import anndata as ad
+import numba
 import numpy as np
 import pylimma
 import zarr
@@ -92,7 +92,7 @@ def screens(size):
         is_log1p=False,
         group_keys="of500",
         reference="g0",
-        n_threads=db.settings.n_threads or os.cpu_count(),
+        n_threads=db.settings.n_threads or numba.get_num_threads(),
     )
     peer(adata[:, :50].copy())  # compiles
     work = "a screen of 500 groups against a control"

@@ -1,5 +1,7 @@
 """What many tests share."""
 
+import tracemalloc
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -13,6 +15,7 @@ TOOLS = {
     "rvm": db.tl.rvm_test,
     "area": partial(db.tl.area_between_curves, x="x"),
 }
+DESCRIPTIVE = ["mean", "mean_reference", "detected", "detected_reference"]
 each_tool = pytest.mark.parametrize("key", TOOLS)
 untested_genes_expected = pytest.mark.filterwarnings(
     "ignore:.* cannot be tested.* and get NaN:UserWarning"
@@ -54,3 +57,15 @@ def assert_same(found, expected, rtol=1e-8, ignore=()):
     for name in columns:
         size = expected[name].abs().fillna(0).median()
         np.testing.assert_allclose(found[name], expected[name], rtol, rtol * size, err_msg=name)
+
+
+@contextmanager
+def memory_below(limit):
+    """What runs inside allocates fewer bytes than this at its peak."""
+    tracemalloc.start()
+    try:
+        yield
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < limit

@@ -17,7 +17,7 @@ pytestmark = [
     untested_genes_expected,
     pytest.mark.filterwarnings("ignore:Curves are compared on the range"),
 ]
-SIGNED = ["effect", "signed"]
+SIGNED = ["effect", "signed", "score"]
 seeds = st.integers(0, 2**16)
 designs = st.sampled_from(
     [
@@ -116,6 +116,9 @@ def test_swapping_two_groups_flips_only_the_signs(key, adata, options):
         backward[["effect_low", "effect_high"]] = -backward[
             ["effect_high", "effect_low"]
         ].to_numpy()
+    for name in backward.columns.intersection(["mean", "detected"]):
+        pair = [name, f"{name}_reference"]
+        backward[pair] = backward[pair[::-1]].to_numpy()
     assert_same(backward, forward)
 
 

@@ -5,7 +5,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
-from fixtures.write import KEYS, analysed
+from fixtures.write import KEYS, SINCE_FORMAT_2, analysed
 from helpers import TOOLS, assert_same, each_tool, run, study
 
 import deciban as db
@@ -23,8 +23,9 @@ def saved_and_read(adata, path):
 
 
 def tables(adata):
-    found = {key: db.get.results(adata, key) for key in KEYS}
-    for key in ("area", "lineages"):
+    newer = SINCE_FORMAT_2 if adata.uns["rvm"]["format"] >= 2 else ()
+    found = {key: db.get.results(adata, key) for key in (*KEYS, *newer)}
+    for key in ("area", "lineages", *newer):
         found |= {
             f"{key} curves": db.get.curves(adata, key=key),
             f"{key} intervals": db.get.intervals(adata, key=key),
@@ -51,7 +52,7 @@ def test_results_survive_saving_and_follow_the_genes(tmp_path, suffix):
 
 
 def test_there_are_fixtures_of_both_stacks_and_kinds():
-    assert len(FIXTURES) >= 4
+    assert len(FIXTURES) == 4 * _store.FORMAT
 
 
 @pytest.mark.parametrize("path", FIXTURES, ids=lambda path: path.name)
@@ -62,10 +63,11 @@ def test_files_of_every_released_format_open_whole(path, tmp_path):
     expected = pd.read_csv(
         path.parent / f"expected_{path.name.split('_')[0]}.csv", index_col=["table", "column"]
     )["checksum"]
-    assert checksums(tables(adata)) == pytest.approx(expected.to_dict(), rel=1e-7)
+    found = checksums(tables(adata))  # a later release may derive more columns
+    assert {name: found[name] for name in expected.index} == pytest.approx(expected.to_dict(), rel=1e-7)
     assert adata.uns["rvm"]["params"]["sample_key"] == "pair"
     assert set(db.get.results(adata, "bayes")["group"]) == {"CD4/CD8", "$x$ β", "a b"}
-    assert len(db.pl.curves(adata, show=False)) == 6
+    assert len(db.pl.curves(adata, key="area", show=False)) == 6
     db.tl.rvm_test(adata, "group")
     assert "rvm_group" not in adata.var
 
@@ -83,9 +85,9 @@ def checksums(tables):
 def test_a_newer_format_is_neither_read_nor_overwritten(key):
     adata = study()
     run(key, adata)
-    adata.uns[key]["format"] = 2
+    adata.uns[key]["format"] = _store.FORMAT + 1
     for use in (lambda: db.get.results(adata, key), lambda: run(key, adata)):
-        with pytest.raises(ValueError, match=r"format 2.*Upgrade deciban"):
+        with pytest.raises(ValueError, match=rf"format {_store.FORMAT + 1}.*Upgrade deciban"):
             use()
 
 
@@ -175,12 +177,12 @@ def test_uns_holds_the_resolved_arguments():
     adata = study()
     run("rvm", adata, reference="a", covariates="batch")
     entry = adata.uns["rvm"]
-    assert entry["format"] == 1
+    assert entry["format"] == 2
     assert list(entry["groups"]) == list(entry["params"]["groups"]) == ["a", "b"]
     assert (entry["params"]["counts"], entry["params"]["trend"]) == (False, False)
     assert_same(
         run("rvm", study(), covariates="batch", prior=entry["prior"]),
-        run("rvm", adata, covariates="batch"),
+        run("rvm", adata, covariates="batch", equal_var=True),
     )
 
 

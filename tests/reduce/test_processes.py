@@ -6,14 +6,13 @@ import subprocess
 import sys
 import threading
 import time
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import dask.array as da
 import pytest
 from dask.distributed import Client, LocalCluster
-from helpers import assert_same, run, study
+from helpers import assert_same, memory_below, run, study
 from scipy import sparse
 from simulate import make
 
@@ -134,11 +133,8 @@ def test_the_matrix_is_neither_copied_nor_densified(rng, layout):
     values = sparse.random_array((40_000, 1000), density=0.1, format=layout, rng=rng)
     adata = make(values, group=rng.choice(["a", "b"], 40_000))
     run("rvm", adata)
-    tracemalloc.start()
-    run("rvm", adata)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 0.2 * (values.data.nbytes + values.indices.nbytes)
+    with memory_below(0.2 * (values.data.nbytes + values.indices.nbytes)):
+        run("rvm", adata)
 
 
 @pytest.mark.filterwarnings(

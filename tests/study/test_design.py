@@ -1,10 +1,8 @@
-import tracemalloc
-
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import TOOLS, assert_same, each_tool, run, study
-from scipy import sparse
+from helpers import TOOLS, assert_same, each_tool, memory_below, run, study
+from scipy import sparse, stats
 from simulate import make
 
 import deciban as db
@@ -163,14 +161,11 @@ def test_impossible_designs_say_why(options, message):
             (key, 60_000, {"groupby": "of5000", "reference": "rest"}, "comparisons times genes")
             for key in TOOLS
         ],
-        *[(key, 100, {"covariates": "of5000"}, "design columns") for key in TOOLS],
         *[(key, 100, {"split_by": "barcode"}, "levels of split_by") for key in TOOLS],
         ("rvm", 100, {"groupby": "of60000"}, "groups, and the limit is 50,000"),
         ("rvm", 100, {"design": "~ group * C(barcode)"}, "design columns"),
-        ("rvm", 100, {"sample_key": "of5000"}, "design columns"),
         ("rvm", 20_000, {"sample_key": "barcode"}, "sums, for 120,000 samples"),
         ("area", 100, {"n_bins": 5000}, "segments, and the limit is 200"),
-        ("area", 100, {"groupby": "of5000"}, "design columns"),
     ],
 )
 def test_input_past_a_limit_is_refused_before_anything_large(rng, key, n_genes, options, message):
@@ -182,9 +177,13 @@ def test_input_past_a_limit_is_refused_before_anything_large(rng, key, n_genes, 
         "x": rng.random(120_000),
     }
     adata = make(sparse.eye_array(120_000, n_genes, format="csr") / 2, group=cell >= 60_000, **obs)
-    tracemalloc.start()
-    with pytest.raises(ValueError, match=message):
+    with memory_below(2e8), pytest.raises(ValueError, match=message):
         run(key, adata, **options)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 2e8
+
+
+def test_thousands_of_covariate_levels_give_the_paired_t_test(rng):
+    values = rng.normal(size=(2, 3000, 5)) + rng.normal(0, 3, (3000, 5))
+    group, pair = np.indices((2, 3000)).reshape(2, -1)
+    adata = make(values.reshape(6000, 5), group=group, pair=pd.Categorical(pair))
+    found = run("rvm", adata, covariates="pair", prior=(0, np.inf))
+    np.testing.assert_allclose(found["pvalue"], stats.ttest_rel(*values).pvalue, 1e-6)

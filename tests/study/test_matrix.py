@@ -137,15 +137,6 @@ def test_few_genes_get_no_prior_and_a_warning(key):
 
 
 @each_tool
-def test_unlogged_values_are_analysed_with_a_warning(rng, key):
-    adata = study(n_genes=300)
-    adata.X = np.exp(adata.X - 5) * rng.lognormal(2, 2, 300)
-    with pytest.warns(UserWarning, match="TPM.*log"):
-        found = run(key, adata)
-    assert_same(found, run(key, adata, counts=False))
-
-
-@each_tool
 @pytest.mark.filterwarnings("ignore:Variable names are not unique")
 def test_duplicate_gene_names_keep_a_row_each(key):
     adata, unique = study(), study()
@@ -174,16 +165,6 @@ def test_raw_counts_keep_the_library_sizes_of_all_genes(rng):
     adata.raw = adata.copy()
     expected = run("rvm", adata.copy(), mask_var=np.arange(300) >= 200).dropna()
     assert_same(run("rvm", adata[:, :199:-1].copy(), use_raw=True).dropna(), expected)
-
-
-@untested_genes_expected
-def test_counts_that_are_not_taken_as_counts_and_the_reverse_are_pointed_out(rng):
-    adata = bulk_counts(rng, 4, n_genes=80)
-    with pytest.warns(UserWarning, match="looks like counts, but has under 100 genes"):
-        run("rvm", adata)
-    adata.X, adata.uns["log1p"] = np.log1p(adata.X), {"base": None}
-    with pytest.warns(UserWarning, match="says that it was logged"):
-        run("rvm", adata, counts=True)
 
 
 def test_text_in_the_matrix_is_named():

@@ -1,7 +1,7 @@
 import numpy as np
 import pylimma
 import pytest
-from helpers import assert_same, run, untested_genes_expected
+from helpers import assert_same, run, study, untested_genes_expected
 from numpy.testing import assert_allclose
 from scipy import sparse, stats
 from simulate import bulk_counts, donor_cells, labels, make, real
@@ -29,19 +29,16 @@ def test_size_factors_resist_composition(rng):
     )
 
 
-def test_counts_of_samples_are_logged_over_the_stored_size_factors(rng):
-    adata = make(
-        rng.poisson(rng.lognormal(4, 1, 300) * rng.uniform(0.9, 1.1, (8, 1))), group=labels(4, 4)
-    )
-    found = run("rvm", adata)
+def test_counts_of_samples_are_divided_by_the_stored_size_factors(rng):
+    depths = rng.uniform(0.5, 2, (8, 1))
+    adata = make(rng.poisson(rng.lognormal(4, 1, 300) * depths), group=labels(4, 4))
+    found = run("rvm", adata).set_index("gene").loc[adata.var_names]
     entry = adata.uns["rvm"]
-    assert (entry["params"]["counts"], entry["params"]["trend"], entry["normalisation"]) == (
-        True,
-        True,
-        "samples",
-    )
-    adata.X = np.log2(1 + adata.X / entry["size_factors"][:, None])
-    assert_same(found, run("rvm", adata, trend=True))
+    assert entry["params"]["counts"]
+    assert entry["params"]["trend"]
+    assert entry["normalisation"] == "samples"
+    assert_allclose(entry["size_factors"], np.ravel(depths / stats.gmean(depths)), rtol=0.03)
+    assert_allclose(found["mean"], (adata.X / entry["size_factors"][:, None])[4:].mean(axis=0))
 
 
 def test_genes_that_are_hardly_seen_do_not_tighten_the_prior(rng):
@@ -53,26 +50,6 @@ def test_genes_that_are_hardly_seen_do_not_tighten_the_prior(rng):
     unfiltered = run("rvm", adata).set_index("gene")
     filtered = run("rvm", adata[:, :2000].copy()).set_index("gene")
     assert_allclose(unfiltered["df"][filtered.index], filtered["df"], rtol=0.05)
-
-
-def test_the_log_of_shallow_libraries_is_unbiased(rng):
-    factors = np.repeat([0.1, 2 / 3, 3 / 2, 12], 4000)
-    means = log_counts(rng.poisson(np.outer(factors, [0.3, 2, 20])).astype(float), factors)
-    shallow, low, high, deep = means.reshape(4, 4000, 3).mean(axis=1)
-    assert_allclose([shallow, deep], [low, high], atol=0.06)
-
-
-def test_cells_are_tested_without_a_log(rng):
-    adata = donor_cells(rng, (60, 90), n_genes=300)
-    db.tl.rvm_test(adata, "group", prior=(0, np.inf))
-    totals = np.ravel(adata.X.sum(axis=1))
-    values = adata.X.toarray() / (totals / stats.gmean(totals))[:, None]
-    a, b = values[:60], values[60:]
-    assert adata.uns["rvm"]["normalisation"] == "cells"
-    assert_allclose(adata.var["rvm_statistic"], stats.ttest_ind(a, b).statistic ** 2)
-    half_count = (0.5 / 60 + 0.5 / 90) / 2
-    ratio = (b.mean(axis=0) + half_count) / (a.mean(axis=0) + half_count)
-    assert_allclose(adata.var["rvm_effect"], np.log2(ratio))
 
 
 @pytest.mark.parametrize("covariates", [None, "batch", "score"])
@@ -97,29 +74,29 @@ def test_a_constant_gene_of_cells_stays_constant(rng):
     assert adata.var["rvm_pvalue"].isna().tolist() == [True] + [False] * 149
 
 
-def test_counts_are_recognised_by_all_values_and_enough_genes(rng):
+@pytest.mark.parametrize("layout", [np.array, sparse.csr_array])
+def test_counts_are_recognised_by_all_values(rng, layout):
     def recognised(values, **options):
-        adata = make(values, group=labels(20, 20))
+        adata = make(layout(values), group=labels(20, 20))
         db.tl.rvm_test(adata, "group", **options)
         return adata.uns["rvm"]["params"]["counts"]
 
-    counts = rng.poisson(20, (40, 100)).astype(np.float32)
+    counts = rng.poisson(rng.lognormal(3, 1, 100), (40, 100)).astype(np.float32)
     assert recognised(counts)
-    assert not recognised(counts[:, :99])
-    assert recognised(counts[:, :99], counts=True)
+    assert recognised(counts[:, :60])
     assert not recognised(counts, counts=False)
-    for last, expected in ((np.nan, True), (0.5, False), (-1, False)):
+    for last, expected in ((np.nan, True), (0.5, True), (-1, False)):
         counts[-1, -1] = last
-        assert recognised(counts) == recognised(sparse.csr_array(counts)) == expected
+        assert recognised(counts) == expected
     with pytest.raises(ValueError, match="negative values"):
         recognised(counts, counts=True)
 
 
 @pytest.mark.parametrize("n", [4, 40])
-def test_library_sizes_come_from_all_genes(rng, n):
+def test_a_few_chosen_genes_keep_the_library_sizes_of_all(rng, n):
     adata = bulk_counts(rng, n, n_genes=300, typical=1)
     everything = run("rvm", adata).set_index("gene")
-    found = run("rvm", adata, mask_var=np.arange(300) < 150).set_index("gene").dropna()
+    found = run("rvm", adata, mask_var=np.arange(300) < 100).set_index("gene").dropna()
     assert_allclose(found["effect"], everything["effect"][found.index], atol=1e-12)
 
 
@@ -140,7 +117,7 @@ def test_sample_key_equals_pseudobulk_summed_separately(key):
     bulk = make(summed.to_numpy(), **summed.index.to_frame().reset_index(drop=True).to_dict("list"))
     bulk.var_names = adata.var_names
     found = run(key, adata, "condition", sample_key="patient")
-    assert_same(found, run(key, bulk, "condition", covariates="patient"))
+    assert_same(found, run(key, bulk, "condition", sample_key="patient"))
     assert adata.n_obs == 5000
     assert list(adata.uns[key]["samples"]["n_cells"]) == [500] * 10
 
@@ -167,19 +144,18 @@ def test_voom_agrees_with_limma(rng):
     )
 
 
-def test_voom_is_refused_for_cells_and_for_logs(rng):
+def test_voom_is_refused_for_cells_and_for_additive_values(rng):
     adata = donor_cells(rng, n_genes=200)
     with pytest.raises(ValueError, match="Pass sample_key"):
-        db.tl.rvm_test(adata, "group", weights="voom")
+        db.tl.rvm_test(adata, "group", weights="voom", sample_key=False)
     db.tl.rvm_test(adata, "group", weights="voom", sample_key="donor")
-    adata.X = adata.X.log1p()
     with pytest.raises(ValueError, match="needs raw counts"):
-        db.tl.rvm_test(adata, "group", weights="voom")
+        db.tl.rvm_test(study(), "group", weights="voom")
 
 
-def test_depth_is_no_evidence_of_a_change_in_variance(rng):
-    even, uneven = (
-        run("bayes", bulk_counts(rng, 10, n_genes=300, depth=depth)) for depth in (1, 4)
-    )
-    assert even["decibans_variance"].notna().all()
-    assert uneven["decibans_variance"].isna().all()
+@pytest.mark.parametrize("typical", [3, 60])
+@pytest.mark.parametrize("depth", [1, 4, 10])
+def test_depth_is_no_evidence_of_a_change_in_variance(rng, depth, typical):
+    found = run("bayes", bulk_counts(rng, 10, n_genes=2000, depth=depth, typical=typical))
+    assert found["decibans_variance"].notna().mean() > 0.95
+    assert (found["decibans_variance"] >= 10).mean() <= 0.005

@@ -1,9 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_same, run, study, untested_genes_expected
+from helpers import DESCRIPTIVE, assert_same, run, study, untested_genes_expected
 from numpy.testing import assert_allclose
-from simulate import course, donor_cells, labels, make, noise, real, sparse_null
+from simulate import course, donor_cells, followed, labels, make, noise, real, sparse_null
 
 import deciban as db
 
@@ -63,7 +63,7 @@ def test_covariates_are_adjusted_for():
     adata = study()[1:].copy()
     before = run("area", adata, covariates=["batch", "age"])
     adata.X += np.outer(adata.obs["batch"] == "q", np.arange(80)) + adata.obs[["age"]].to_numpy()
-    assert_same(run("area", adata, covariates=["batch", "age"]), before)
+    assert_same(run("area", adata, covariates=["batch", "age"]), before, ignore=DESCRIPTIVE)
 
 
 @unequal_ranges_expected
@@ -118,13 +118,15 @@ def test_one_subject_in_each_group_is_no_replication():
     assert table["pvalue"].isna().all()
 
 
-def test_baselines_alone_are_no_replicates():
-    adata = study()
-    adata.X[(adata.obs["pair"] != "p0") & (adata.obs["x"] > 0), 20] = np.nan
-    with pytest.warns(UserWarning, match="1 gene cannot be tested"):
-        run("area", adata, sample_key="subject", baseline=0)
-    assert np.isnan(adata.var["area_pvalue"]["g20"])
-    assert adata.var["area_total"]["g20"] > 0
+@untested_genes_expected
+@pytest.mark.parametrize("kind", ["independent", "offsets", "walk"])
+def test_baselines_alone_are_no_replicates(rng, kind):
+    adata = followed(rng, 10_000, kind, (3, 3))
+    lost = ~adata.obs["subject"].isin(["a0", "b0"]) & (adata.obs["x"] > 0)
+    adata.X[lost, :1500] = np.nan
+    run("area", adata, sample_key="subject", baseline=0)
+    assert (adata.var["area_pvalue"][:1500] < 0.05).mean() < 0.085
+    assert (adata.var["area_total"][:1500] > 0).all()
 
 
 @unequal_ranges_expected
@@ -136,7 +138,7 @@ def test_a_covariate_that_changes_along_the_axis_is_adjusted_for(rng, points, ba
     options = {"sample_key": "subject", "covariates": "z", "baseline": baseline}
     before = run("area", adata, **options)
     adata.X += np.outer(z, rng.normal(size=80))
-    assert_same(run("area", adata, **options), before)
+    assert_same(run("area", adata, **options), before, ignore=DESCRIPTIVE)
     assert len(db.pl.curves(adata, show=False)) == 6
 
 
@@ -153,15 +155,24 @@ def test_a_missing_baseline_is_missing_and_not_zero():
     adata = study()
     adata.X[0, 0] = np.nan
     run("area", adata, sample_key="subject", baseline=0)
-    assert db.get.curves(adata, "g0")["n"].tolist() == [2] * 4 + [3] * 4
+    assert db.get.curves(adata, "g0")["n"].tolist() == [2] + [3] * 7
+    before = adata.var["area_total"]["g0"]
+    adata.X += 100
+    run("area", adata, sample_key="subject", baseline=0)
+    assert adata.var["area_total"]["g0"] == pytest.approx(before)
 
 
-def test_baseline_is_taken_within_each_sample():
-    adata = study()[np.arange(24) != 7].copy()
+@pytest.mark.parametrize("missed", [[], [7]])
+def test_baseline_is_taken_within_each_sample(missed):
+    adata = study()[~np.isin(np.arange(24), missed)].copy()
+    offsets = 100 * pd.factorize(adata.obs["subject"])[0][:, None]
+    if missed:  # a missed visit is inferred through the correlation, until offsets dominate it
+        adata.X += offsets
     before = run("area", adata, sample_key="subject", baseline=0)
     assert (db.get.curves(adata).query("x == 0")["mean"].abs() < 1e-12).all()
-    adata.X += 100 * pd.factorize(adata.obs["subject"])[0][:, None]
-    assert_same(run("area", adata, sample_key="subject", baseline=0), before)
+    adata.X += offsets
+    found = run("area", adata, sample_key="subject", baseline=0)
+    assert_same(found, before, rtol=1e-3 if missed else 1e-8, ignore=[*DESCRIPTIVE, "variance"])
 
 
 @pytest.mark.parametrize("baseline", [2, 6])
@@ -184,7 +195,7 @@ def test_a_constant_fold_change_of_cells_is_no_change_from_baseline(rng):
     counts = rng.poisson(np.exp(x[:, None]) * 30 * (1 + second[:, None]), (2000, 60))
     filler = rng.multinomial(12_000 - counts.sum(axis=1), np.full(1440, 1 / 1440))  # equal depths
     adata = make(np.c_[counts, filler], group=second, x=x)
-    run("area", adata, baseline=0.5)
+    run("area", adata, baseline=0.5, size_factors="total")
     assert adata.uns["area"]["normalisation"] == "cells"
     assert (adata.var["area_pvalue"][:60] < 0.05).mean() < 0.15
 
@@ -234,26 +245,25 @@ def test_influenza_ranks_the_interferon_genes_above_differences_between_people()
     assert "HLA-DQA1" not in adata.var["area_total"].nlargest(100)
 
 
-def test_lineage_markers_have_the_largest_areas():
+def test_lineage_markers_come_first():
     adata = real("paul15_lineages")
     with pytest.warns(UserWarning, match="26% of 'lineage1'.*x_scale='unit'"):
         db.tl.area_between_curves(adata, "lineage", x="pseudotime")
-    signs = np.sign(adata.var.nlargest(20, "area_total")["area_signed"])
+    signs = np.sign(adata.var.nsmallest(20, "area_log10_pvalue")["area_signed"])
     assert signs[["Car1", "Car2", "Mpo", "Prtn3"]].tolist() == [1, 1, -1, -1]
 
 
 @untested_genes_expected
-def test_curves_of_cells_are_the_log_of_their_mean(rng):
-    adata = donor_cells(rng, (90, 90), n_genes=200)
-    adata.obs["x"] = np.arange(180) % 3
-    run("area", adata)
-    values = pd.Series(
-        adata.X[:, 5].toarray().ravel() / adata.uns["area"]["size_factors"], adata.obs_names
-    )
-    expected = np.log2(1 + values.groupby([adata.obs["group"], adata.obs["x"]]).mean())
-    assert_allclose(db.get.curves(adata, "g5")["mean"], expected)
-    assert adata.var["area_signed"]["g5"] == pytest.approx(
-        np.trapezoid(expected["b"] - expected["a"])
+def test_curves_of_cells_are_log2_per_million(rng):
+    adata = donor_cells(rng, (900, 900), n_genes=200)
+    adata.obs["x"] = np.arange(1800) % 3
+    run("area", adata, size_factors="total")
+    sums = adata.to_df().groupby([adata.obs["group"], adata.obs["x"]]).sum()
+    gene = sums.sum().sort_values().index[150]
+    expected = np.log2(1e6 * sums[gene] / sums.sum(axis=1))
+    assert_allclose(db.get.curves(adata, gene)["mean"], expected, atol=0.005)
+    assert adata.var["area_signed"][gene] == pytest.approx(
+        np.trapezoid(expected["b"] - expected["a"]), abs=0.005
     )
 
 

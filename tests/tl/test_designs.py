@@ -3,10 +3,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from helpers import TOOLS, assert_same, each_tool, run, study, untested_genes_expected
+from helpers import DESCRIPTIVE, TOOLS, assert_same, each_tool, run, study, untested_genes_expected
 from numpy.testing import assert_allclose
 from scipy import sparse, stats
-from simulate import labels, make, noise, real
+from simulate import followed, labels, make, noise, real
 
 import deciban as db
 
@@ -81,14 +81,13 @@ def test_nearly_collinear_designs_stay_accurate(rng):
 
 
 @pytest.mark.parametrize("covariates", [None, "batch"])
-def test_mostly_zero_genes_take_the_larger_of_two_errors(rng, covariates):
+def test_a_given_prior_gives_mostly_zero_genes_the_textbook_test(rng, covariates):
     values = rng.gamma(2, 1, (120, 30)) * (rng.random((120, 30)) < 0.3)
     adata = make(values, group=labels(100, 20), batch=rng.choice(["p", "q"], 120))
-    db.tl.rvm_test(adata, "group", covariates=covariates, **NO_PRIOR)
+    db.tl.rvm_test(adata, "group", covariates=covariates, counts=False, **NO_PRIOR)
     for gene in range(30):
         fit = ols(adata, "group + batch" if covariates else "group", gene)
-        t = fit.params.iloc[1] / max(fit.bse.iloc[1], fit.HC2_se.iloc[1])
-        expected = fit.tvalues.iloc[1] ** 2, 2 * stats.t.sf(abs(t), fit.df_resid)
+        expected = fit.tvalues.iloc[1] ** 2, fit.pvalues.iloc[1]
         assert_allclose(adata.var[["rvm_statistic", "rvm_pvalue"]].iloc[gene], expected)
 
 
@@ -113,18 +112,29 @@ def test_a_sample_in_one_group_is_averaged(key):
     assert_same(run(key, twice, sample_key="tube"), run(key, adata))
 
 
-@pytest.mark.parametrize("options", [{}, {"design": "~ group + C(x)"}])
-def test_terms_constant_within_samples_are_tested_between_them(options):
+def test_terms_constant_within_samples_are_tested_between_them():
     adata = study(replicates=4)
     means = adata.to_df().groupby(adata.obs["subject"]).mean()
     expected = run("rvm", make(means.to_numpy(), group=means.index.str[1]))
-    assert_same(run("rvm", adata, sample_key="subject", **options), expected)
+    assert_same(run("rvm", adata, sample_key="subject"), expected)
+    visits = run("rvm", adata, sample_key="subject", design="~ group + C(x)")
+    assert_allclose(visits["effect"], expected["effect"])
+
+
+@pytest.mark.parametrize("options", [{}, NO_PRIOR, {"equal_var": True}])
+@pytest.mark.parametrize("share", [0.1, 1])
+def test_visits_are_no_replicates_of_a_term_between_samples(rng, share, options):
+    adata, plain = (followed(rng, 10_000, kind, (4, 4)) for kind in ("offsets", "independent"))
+    correlated = np.arange(10_000) < share * 10_000
+    adata.X[:, ~correlated] = plain.X[:, ~correlated]
+    run("rvm", adata, sample_key="subject", design="~ group + C(x)", **options)
+    assert (adata.var["rvm_pvalue"][correlated] < 0.05).mean() < 0.085
 
 
 def test_a_tested_number_is_never_averaged_away(rng):
     adata, options = study(replicates=8), {"design": "~ group + age", "reduced": "~ group"}
-    found = run("rvm", adata, sample_key="subject", **options)
-    assert_same(found, run("rvm", adata, covariates="subject", **options))
+    found = run("rvm", adata, sample_key="subject", **options, **NO_PRIOR)
+    assert_same(found, run("rvm", adata, covariates="subject", **options, **NO_PRIOR))
     with pytest.raises(ValueError, match="'age' varies from cell to cell"):
         run("rvm", study(replicates=40), sample_key="batch", **options)
 
@@ -137,7 +147,7 @@ def test_a_contrast_keeps_its_meaning_in_a_level_that_lacks_a_group():
     assert table.query("split == 'q'")["effect"].isna().all()
     found = run("rvm", adata, split_by="batch", contrast="group[T.c] - group[T.b]")
     expected = run("rvm", adata[adata.obs["batch"] == "q"].copy())
-    assert_same(found.query("split == 'q'").drop(columns="split"), expected)
+    assert_same(found.query("split == 'q'").drop(columns="split"), expected.drop(columns=DESCRIPTIVE))
 
 
 def test_holes_that_confound_a_test_between_samples_give_nan():
@@ -162,17 +172,7 @@ def test_a_missed_visit_does_not_leak_into_a_test_between_samples():
     options = {"sample_key": "subject", "design": "~ group + C(x)"}
     before = run("rvm", adata, **options)
     adata.X += adata.obs[["x"]].to_numpy()
-    assert_same(run("rvm", adata, **options), before)
-
-
-@pytest.mark.parametrize(
-    "options",
-    [{}, {"contrast": "group[T.b]"}],
-    ids=["main effect and interaction", "one time point"],
-)
-def test_mixed_hypotheses_are_refused(options):
-    with pytest.raises(ValueError, match=r"mixes .* within .*'subject'.*area_between_curves"):
-        db.tl.rvm_test(study(), "group", sample_key="subject", design="~ group * C(x)", **options)
+    assert_same(run("rvm", adata, **options), before, ignore=DESCRIPTIVE)
 
 
 @pytest.mark.parametrize(
@@ -228,7 +228,7 @@ def test_split_equals_separate_runs(key):
 
 
 @untested_genes_expected
-@pytest.mark.parametrize("options", [{}, {"sample_key": "donor"}])
+@pytest.mark.parametrize("options", [{"sample_key": False}, {"sample_key": "donor"}])
 @pytest.mark.parametrize("key", ["rvm", "bayes"])
 def test_real_split_equals_separate_runs(key, options):
     adata = real("kang_ifnb")
@@ -300,5 +300,5 @@ def test_var_shows_the_strongest_comparison_and_allows_for_picking_it(rng):
 def test_the_design_is_logged_in_one_line(caplog):
     db.tl.rvm_test(study(), "group", sample_key="pair")
     assert caplog.messages == [
-        "rvm_test: samples of 'pair' by 'group': a (3), b (3); paired within 'pair'"
+        "rvm_test: samples of 'pair' by 'group': a (3), b (3); paired within 'pair'; additive values"
     ]
