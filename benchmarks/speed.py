@@ -158,7 +158,8 @@ def dense(size):
     rng = np.random.default_rng(0)
     for n_obs in (12, 200, 2000):
         adata = make(
-            (8 + noise(rng, n_obs, shape(size)[1])).astype(np.float32), group=random_labels(rng, n_obs, 2)
+            (8 + noise(rng, n_obs, shape(size)[1])).astype(np.float32),
+            group=random_labels(rng, n_obs, 2),
         )
         design = np.c_[np.ones(n_obs), adata.obs["group"].cat.codes]
         peers = {
@@ -235,7 +236,6 @@ def output(size):
     rvm(adata, "of2")
     rvm(adata, "treated", sample_key="donor", key_added="donors")
     bayes(adata, "of2")
-    bayes(adata, "of2", x="x", key_added="shapes")
     area(adata, "of2", x="x")
     calls = {
         f"get.{table.__name__}": partial(table, adata, key="area")
@@ -248,18 +248,21 @@ def output(size):
         **calls,
     )
 
-    def rendered(plot, *arguments, **options):
-        plot(adata, *arguments, show=False, **options)
+    def rendered(plot, *arguments, data=adata, **options):
+        plot(data, *arguments, show=False, **options)
         plt.gcf().savefig(io.BytesIO(), format="png")
         plt.close("all")
 
     plt.switch_backend("agg")
     keys = {"curves": "area", "difference_heatmap": "area", "evidence": "bayes"}
-    keys |= {"effect_heatmap": "markers", "samples": "donors", "shapes": "shapes"}
+    keys |= {"effect_heatmap": "markers", "samples": "donors"}
     calls = {
         f"pl.{name}": partial(rendered, getattr(db.pl, name), key=keys.get(name, "rvm"))
         for name in db.pl.__all__
     }
+    changing = db.datasets.simulate_time_course(max(adata.n_vars, 2000))  # the cells have no shapes
+    bayes(changing, "condition", x="time")
+    calls["pl.shapes"] = partial(rendered, db.pl.shapes, data=changing)
     peer = partial(
         rendered, sc.pl.violin, list(adata.var_names[:6]), groupby="of2", stripplot=False
     )

@@ -62,7 +62,13 @@ def markers(size):
     peer = seconds(t_test(logged, "of20"))
     for name, adata, faster in (("raw counts", counts, 15), ("`log1p`", logged, 10)):
         ours = partial(rvm, adata, "of20", reference="rest")
-        row(f"cells, {name}, 20 groups against the rest", ours, "scanpy's t-test", peer, faster=faster)
+        row(
+            f"cells, {name}, 20 groups against the rest",
+            ours,
+            "scanpy's t-test",
+            peer,
+            faster=faster,
+        )
     ours = partial(area, logged, "of20", x="x", reference="rest")
     row("cells, areas of 20 groups", ours, "scanpy's t-test", peer, faster=4)
     row(
@@ -76,7 +82,9 @@ def markers(size):
 
 def screens(size):
     from illico import asymptotic_wilcoxon
+    from loguru import logger
 
+    logger.disable("illico")
     rng, n_cells, n_genes = np.random.default_rng(0), shape(size)[0], scaled(8000, size, 300)
     adata = make(atlas_counts(rng, n_cells, n_genes, n_genes / 8))
     adata.obs["batch"] = random_labels(rng, n_cells, 8)
@@ -85,8 +93,7 @@ def screens(size):
     plain = partial(rvm, adata, "of2000", reference="g0")
     ours = partial(plain, covariates="batch")
     row("a screen of 2,000 groups, with a batch", ours, "the plain call", plain, within=3)
-    adata = ad.AnnData(adata.X, obs=adata.obs)
-    db_call = partial(rvm, adata, "of500", reference="g0")
+    ours = partial(rvm, adata, "of500", reference="g0")
     peer = partial(
         asymptotic_wilcoxon,
         is_log1p=False,
@@ -96,7 +103,7 @@ def screens(size):
     )
     peer(adata[:, :50].copy())  # compiles
     work = "a screen of 500 groups against a control"
-    row(work, db_call, "illico's Wilcoxon test", partial(peer, adata), faster=10)
+    row(work, ours, "illico's Wilcoxon test", partial(peer, adata), faster=10)
 
 
 def designs(size):

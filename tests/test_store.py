@@ -64,7 +64,9 @@ def test_files_of_every_released_format_open_whole(path, tmp_path):
         path.parent / f"expected_{path.name.split('_')[0]}.csv", index_col=["table", "column"]
     )["checksum"]
     found = checksums(tables(adata))  # a later release may derive more columns
-    assert {name: found[name] for name in expected.index} == pytest.approx(expected.to_dict(), rel=1e-7)
+    assert {name: found[name] for name in expected.index} == pytest.approx(
+        expected.to_dict(), rel=1e-7
+    )
     assert adata.uns["rvm"]["params"]["sample_key"] == "pair"
     assert set(db.get.results(adata, "bayes")["group"]) == {"CD4/CD8", "$x$ β", "a b"}
     assert len(db.pl.curves(adata, key="area", show=False)) == 6

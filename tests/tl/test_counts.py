@@ -1,7 +1,7 @@
 import numpy as np
 import pylimma
 import pytest
-from helpers import assert_same, run, study, untested_genes_expected
+from helpers import DESCRIPTIVE, assert_same, run, study, untested_genes_expected
 from numpy.testing import assert_allclose
 from scipy import sparse, stats
 from simulate import bulk_counts, donor_cells, labels, make, real
@@ -95,9 +95,13 @@ def test_counts_are_recognised_by_all_values(rng, layout):
 @pytest.mark.parametrize("n", [4, 40])
 def test_a_few_chosen_genes_keep_the_library_sizes_of_all(rng, n):
     adata = bulk_counts(rng, n, n_genes=300, typical=1)
-    everything = run("rvm", adata).set_index("gene")
-    found = run("rvm", adata, mask_var=np.arange(300) < 100).set_index("gene").dropna()
-    assert_allclose(found["effect"], everything["effect"][found.index], atol=1e-12)
+
+    def factors(adata, **options):
+        run("rvm", adata, **options)
+        return adata.uns["rvm"]["size_factors"]
+
+    assert_allclose(factors(adata, mask_var=np.arange(300) < 150), factors(adata))
+    assert_allclose(factors(adata, mask_var=np.arange(300) < 200), factors(adata[:, :200].copy()))
 
 
 @pytest.mark.parametrize("n", [4, 40])
@@ -117,7 +121,8 @@ def test_sample_key_equals_pseudobulk_summed_separately(key):
     bulk = make(summed.to_numpy(), **summed.index.to_frame().reset_index(drop=True).to_dict("list"))
     bulk.var_names = adata.var_names
     found = run(key, adata, "condition", sample_key="patient")
-    assert_same(found, run(key, bulk, "condition", sample_key="patient"))
+    expected = run(key, bulk, "condition", sample_key="patient")
+    assert_same(found, expected, ignore=DESCRIPTIVE)  # those describe the cells
     assert adata.n_obs == 5000
     assert list(adata.uns[key]["samples"]["n_cells"]) == [500] * 10
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import DESCRIPTIVE, assert_same, run, study, untested_genes_expected
+from helpers import DESCRIPTIVE, assert_same, each_tool, run, study, untested_genes_expected
 from numpy.testing import assert_allclose
 from simulate import course, donor_cells, followed, labels, make, noise, real, sparse_null
 
@@ -98,6 +98,16 @@ def test_subjects_with_irregular_visits_are_repeated_measures(rng):
     values = noise(rng, 144, 3000) + 3 * noise(rng, 24, 3000)[subject]
     adata = make(values, group=subject % 2, subject=subject, x=rng.random(144))
     assert 0.02 < (run("area", adata, sample_key="subject")["pvalue"] < 0.05).mean() < 0.085
+
+
+@each_tool
+@pytest.mark.parametrize("hole", [False, True])
+def test_every_complete_gene_of_one_curve_is_tested(key, hole):
+    adata = study(n_groups=3, n_genes=60, replicates=4)
+    if hole:
+        adata.X[0, 0] = np.nan
+    table = run(key, adata, None, x="x", sample_key="subject")
+    assert table.filter(["decibans", "pvalue"]).notna().all(axis=None)
 
 
 def test_subjects_seen_in_both_groups_are_paired(rng):

@@ -147,7 +147,9 @@ def test_a_contrast_keeps_its_meaning_in_a_level_that_lacks_a_group():
     assert table.query("split == 'q'")["effect"].isna().all()
     found = run("rvm", adata, split_by="batch", contrast="group[T.c] - group[T.b]")
     expected = run("rvm", adata[adata.obs["batch"] == "q"].copy())
-    assert_same(found.query("split == 'q'").drop(columns="split"), expected.drop(columns=DESCRIPTIVE))
+    assert_same(
+        found.query("split == 'q'").drop(columns="split"), expected.drop(columns=DESCRIPTIVE)
+    )
 
 
 def test_holes_that_confound_a_test_between_samples_give_nan():
