@@ -302,5 +302,6 @@ def test_var_shows_the_strongest_comparison_and_allows_for_picking_it(rng):
 def test_the_design_is_logged_in_one_line(caplog):
     db.tl.rvm_test(study(), "group", sample_key="pair")
     assert caplog.messages == [
-        "rvm_test: samples of 'pair' by 'group': a (3), b (3); paired within 'pair'; additive values"
+        "rvm_test: samples of 'pair' by 'group': a (3), b (3); paired within 'pair'; "
+        "additive values"
     ]
