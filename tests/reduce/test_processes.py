@@ -60,7 +60,7 @@ def test_runs_where_the_package_cannot_be_written(tmp_path):
     printed = python(
         """
 import deciban as db, scipy.sparse
-adata = db.datasets.simulate_time_course()
+adata = db.datasets.simulate_time_course(n_replicates=30)  # large enough for a kernel
 adata.X = scipy.sparse.csr_array(adata.X)
 db.tl.rvm_test(adata, "condition")
 print(db.__file__, adata.var["rvm_pvalue"].count())

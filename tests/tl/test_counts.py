@@ -100,7 +100,7 @@ def test_a_few_chosen_genes_keep_the_library_sizes_of_all(rng, n):
         run("rvm", adata, **options)
         return adata.uns["rvm"]["size_factors"]
 
-    assert_allclose(factors(adata, mask_var=np.arange(300) < 150), factors(adata))
+    assert_allclose(factors(adata, mask_var=np.arange(300) < 100), factors(adata))
     assert_allclose(factors(adata, mask_var=np.arange(300) < 200), factors(adata[:, :200].copy()))
 
 
