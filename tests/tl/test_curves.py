@@ -81,7 +81,8 @@ def test_continuous_curves_are_least_squares_splines(rng):
     assert_allclose(adata.uns["area"]["x_range"], [x[200:].min(), x[:200].max()])
 
 
-def test_each_sample_gets_a_curve_of_its_own(rng):
+def test_a_large_sample_does_not_outweigh_the_others(rng):
+    """The curves are the donors' mean, but for pools that differ a little in their mean x."""
     donor = np.repeat(np.arange(6), [60, 400, 90, 70, 80, 300])
     x = np.r_[0, rng.random(998), 1]
     x[[459, 600]] = 1, 0
@@ -89,7 +90,7 @@ def test_each_sample_gets_a_curve_of_its_own(rng):
     adata = make(values, group=donor > 2, donor=donor, x=x)
     run("area", adata, sample_key="donor", n_bins=2)
     curves = db.get.curves(adata, "g0")
-    assert_allclose(curves["mean"], np.repeat([1, 4], 3) * (1 + curves["x"]), atol=1e-3)
+    assert_allclose(curves["mean"], np.repeat([1, 4], 3) * (1 + curves["x"]), rtol=0.03)
     assert (curves["n"] == 3).all()
 
 

@@ -9,7 +9,7 @@ from .._study.study import Study
 from .._types import Floats, Ints
 from ..stats.scale import Scale
 
-_FIRST_ROWS = 48  # that the scale is recognised from
+_FIRST_ROWS = 32  # that the scale is recognised from
 _OWN_CONTEXT = 1000  # genes in use, from which they normalise themselves whatever else there is
 
 

@@ -46,9 +46,9 @@ def _undo_log(line: Floats, log: float, out: Floats) -> Floats:
 def _checked(line: Floats, indices: Ints, seen: Ints, mark: int) -> int:
     """Whether a line's indices are in range and distinct. `seen` must not hold `mark` yet."""
     negative, unsorted = len(line) > 0 and line[0] < 0, False
-    for entry in range(1, len(line)):
+    for entry in range(uint64(1), uint64(len(line))):
         negative |= line[entry] < 0
-        unsorted |= indices[entry] <= indices[entry - 1]
+        unsorted |= indices[entry] <= indices[entry - uint64(1)]
     if len(line) and indices[-1] >= len(seen):
         return DAMAGED
     for index in indices[: len(indices) * unsorted]:
@@ -126,13 +126,19 @@ def csr_sums(
                 _undo_log(line, log, undone)
             factor, to_next = coefficients[row, 0], indptr[rows[min(i + 2, len(rows) - 1)]]
             weights = coefficients[row, 1], coefficients[row, 2], coefficients[row, 3]
-            for first in range(0, len(line), LINE):
+            whole_lines = len(line) - len(line) % LINE
+            for first in range(0, whole_lines, LINE):
                 prefetch(data, first + to_next)
                 prefetch(indices, first + to_next)
-                for entry in range(uint64(first), uint64(min(first + LINE, len(line)))):
+                for step in range(LINE):
+                    entry = uint64(first + step)
                     gene = columns[entry] if position is None else position[columns[entry]]
                     value = (np.float64(line[entry]) if log is None else undone[entry]) * factor
                     _add(slots, counts, gene, value, weights, shape, features, row)
+            for entry in range(uint64(whole_lines), uint64(len(line))):
+                gene = columns[entry] if position is None else position[columns[entry]]
+                value = (np.float64(line[entry]) if log is None else undone[entry]) * factor
+                _add(slots, counts, gene, value, weights, shape, features, row)
         for gene in range(n_genes):
             _move(slots, counts, gene, shape, powers, stratum, by_group, own, gene)
     return outcome
@@ -227,21 +233,28 @@ def _from_bits(bits: int) -> float:
 @vectorised
 def row_libraries(
     data: Floats, indices: Ints, indptr: Ints, used: Bools, counted: Bools | None,
-    log: float | None, totals: Floats, least: Floats,
+    log: float | None, wants_totals: bool, wants_least: bool, totals: Floats, least: Floats,
 ) -> bool:  # fmt: skip
     """Of a CSR block. Returns whether its indices are in range."""
     for row in np.flatnonzero(used):
         line, columns = data[indptr[row] : indptr[row + 1]], indices[indptr[row] : indptr[row + 1]]
         if counted is not None and len(line) and columns.max() >= len(counted):
             return False
-        # The bits of positive floats are in their order, and a minimum of integers vectorises.
-        total, lowest = 0.0, _bits(np.inf)
-        for entry in range(len(line)):
-            value = np.float64(line[entry])
-            wanted = value > 0 if counted is None else (value > 0) & counted[columns[entry]]
-            total += (value if log is None else _expm1(value * log)) if wanted else 0.0
-            lowest = min(lowest, _bits(value if wanted else np.inf))
-        totals[row], least[row] = total, _from_bits(lowest)
+        if wants_totals:
+            total = 0.0
+            for entry in range(uint64(len(line))):
+                value = np.float64(line[entry])
+                wanted = value > 0 if counted is None else (value > 0) & counted[columns[entry]]
+                total += (value if log is None else _expm1(value * log)) if wanted else 0.0
+            totals[row], least[row] = total, 1.0 if total > 0 else np.inf
+        if wants_least:
+            # The bits of positive floats are in their order, and a minimum of integers vectorises.
+            lowest = _bits(np.inf)
+            for entry in range(uint64(len(line))):
+                value = np.float64(line[entry])
+                wanted = value > 0 if counted is None else (value > 0) & counted[columns[entry]]
+                lowest = min(lowest, _bits(value if wanted else np.inf))
+            least[row] = _from_bits(lowest)
     return True
 
 

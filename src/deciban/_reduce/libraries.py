@@ -56,8 +56,9 @@ def _sparse(block: Any, plan: Plan, run: slice) -> Libraries:
     else:
         part, used = Libraries.empty(run), plan.stratum[run] >= 0
         mask = None if counted.all() else counted
+        wants = plan.needs_totals or not plan.scale.rescaled, plan.scale.rescaled
         sound = row_libraries(
-            data, indices, lines, used, mask, log or None, part.totals, part.least
+            data, indices, lines, used, mask, log or None, *wants, part.totals, part.least
         )
     if not sound:
         raise DamagedError

@@ -100,8 +100,12 @@ def tail_coherence(ratio: Floats, coherence: Floats, least: Floats) -> Floats:
     alone sets how fast the tail falls.
     """
     largest = (least + np.sqrt(np.maximum(coherence * (1 + least) - least, 0))) / (1 + least)
-    remoteness = np.maximum(1 - np.sqrt(2 / np.pi) / ratio, 0) ** 3
-    return coherence + np.maximum(largest - coherence, 0) * remoteness
+    return coherence + np.maximum(largest - coherence, 0) * remoteness(ratio)
+
+
+def remoteness(ratio: Floats) -> Floats:
+    """From 0 for an area that noise would give on average, to 1 far out in the tail."""
+    return np.maximum(1 - np.sqrt(2 / np.pi) / ratio, 0) ** 3
 
 
 def mean_chi(df: Floats) -> Floats:

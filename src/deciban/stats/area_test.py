@@ -4,7 +4,7 @@ import numpy as np
 
 from .._types import Floats
 from .area import absolute_area, knot_widths
-from .area_null import exact_log_pvalues, matched_log_pvalues, noise_of, tail_coherence
+from .area_null import exact_log_pvalues, matched_log_pvalues, noise_of, remoteness, tail_coherence
 from .gap import Gap, Slab
 from .sandwich import Traces
 
@@ -56,4 +56,8 @@ def _by_subject(gap: Gap, widths: Floats, shown: Floats) -> Floats:
     coherence = np.minimum(coherence * traces.model**2 / traces.model_square / noise.dims, 1)
     least = np.minimum(noise_of((shown @ shown.T)[None], widths)[1], coherence)
     ratio = area / (error * np.sqrt(noise.inflation))
-    return matched_log_pvalues(ratio, tail_coherence(ratio, coherence, least), noise.df)
+    felt = tail_coherence(ratio, coherence, least)  # and that component has the fewer df
+    # Few subjects can hide a component, so far out the genes' agreement counts for less.
+    assert gap.repeated is not None
+    most_df = gap.repeated.support.together().df / np.minimum(2 * remoteness(ratio), 1)
+    return matched_log_pvalues(ratio, felt, np.minimum(noise.df * coherence / felt, most_df))

@@ -23,7 +23,7 @@ _DEPARTURE = np.array([0, 0, 0, 0.7, 1.5, 12, 300], dtype=np.float32)[:, None, N
 _SHAPELESS = np.array([0.5, 1.2, 3, 12, 100, 3000], dtype=np.float32)[:, None]
 _IMAGINED = 3  # changed genes with the fixed prior, which is all that is left without a signal
 _FOR_SCORING, _FOR_NAMING = 0.005, 0.04  # the gain that another shape must bring
-_WEIGHERS = 600  # the strongest genes, and as many of the others, that weigh the components
+_WEIGHERS = 400  # the strongest genes, and as many of the others, that weigh the components
 _INEXACT = 0.3  # of a knot's own error, that the posterior keeps however well a shape fits
 _KNOWN = 1e5  # degrees of freedom that stand for a known variance
 _STRONG = np.log(10)  # 10 decibans
@@ -95,8 +95,9 @@ def curve_evidence(gap: Gap, level: Floats, independence: float) -> CurveEvidenc
     second[np.flatnonzero(known)[np.lexsort(ties)[::2]]] = True
     halves = [best_first[second[best_first] == half] for half in (False, True)]
     fixed = white.directions(smooth_shapes(gap.knots))
+    # Within a half, some genes give the shapes and the others weigh them, so that none is overrated.
     taught = [
-        learn(whitened[:, genes[: len(genes) // 10]], fixed, _FOR_SCORING)
+        learn(whitened[:, genes[: len(genes) // 10 : 2]], fixed, _FOR_SCORING)
         if len(genes) >= MIN_GENES
         else fixed[:0]
         for genes in halves
@@ -110,13 +111,13 @@ def curve_evidence(gap: Gap, level: Floats, independence: float) -> CurveEvidenc
     for teachers, pupils, learnt in zip(halves, halves[::-1], places[1:], strict=True):
         used = np.r_[places[0], learnt]
         own = scores.of_shapes(used)
-        weights = _weights(own, teachers, len(fixed), independence)
+        weights = _weights(own, teachers[1::2], len(fixed), 2 * independence)
         if len(pupils):
             gaps = weights, shapes[used], pupils, z, noise
             log_k[pupils], moments[..., pupils] = _posterior(own, *gaps)
         if len(pupils) and (modelled is not scores or independence < 0.5):
             # The gap of a gene that has changed is best guessed from all that the others show.
-            weights = _weights(own, teachers, len(fixed), 1)
+            weights = _weights(own, teachers[1::2], len(fixed), 2)
             moments[..., pupils] = _posterior(modelled.of_shapes(used), weights, *gaps[1:])[1]
 
     probability = posterior_probability(log_k)
@@ -162,7 +163,7 @@ def _scores(gap: Gap, shapes: Floats, mean_square: Floats) -> tuple[_Scores, _Sc
     )
 
 
-def _weights(scores: _Scores, genes: Ints, n_fixed: int, independence: float) -> Floats:
+def _weights(scores: _Scores, genes: Ints, n_fixed: int, worth: float) -> Floats:
     """The components' shares among changed genes, by EM. All shapes have the same mix of sizes."""
     n_shapes = len(scores.along)
     of_shape = np.r_[np.full(n_fixed, 0.6 / n_fixed), np.zeros(n_shapes - n_fixed)]
@@ -174,7 +175,7 @@ def _weights(scores: _Scores, genes: Ints, n_fixed: int, independence: float) ->
         return imagined
     step = max(len(genes) - _WEIGHERS, 0) // _WEIGHERS + 1
     chosen = np.r_[genes[:_WEIGHERS], genes[_WEIGHERS + step // 2 :: step]]
-    stands_for = np.where(np.arange(len(chosen)) < _WEIGHERS, 1, step) * independence
+    stands_for = np.where(np.arange(len(chosen)) < _WEIGHERS, 1, step) * worth
     logs = np.vstack([sliced(scores, chosen).log_factors(), np.zeros(len(chosen))])
     factors = np.exp(np.maximum(logs - logs.max(axis=0), -60))
     weights = np.r_[np.full(len(imagined), 0.2 / len(imagined)), 0.8]

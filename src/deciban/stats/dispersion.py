@@ -7,14 +7,13 @@ from .._types import Bools, Floats
 from .design import Design
 from .fitted import NO_DF, Fitted
 from .genewise import in_slabs, sliced, weighted_sum
-from .observations import Abundances
+from .observations import ROUGH, Abundances
 from .prior import MIN_GENES, smoothed
 
 ENOUGH_COUNTS = 29.5  # in all rows together: with fewer, a gene's variance is fixed by its mean
-_HALF_WEIGHT = 15  # counts in the smaller group, at which a gene counts as half a test
-_LEAST_WEIGHT = 0.003  # a marker of a very small group can still be found
+_HALF_WEIGHT = 60  # counts in the smaller group, at which a gene counts as half a test
+_LEAST_WEIGHT = 0.002  # a marker of a very small group can still be found
 _LEAST_DISPERSION = 1e-4
-_ROUGH = 0.1  # a last step of the fit that is short enough for a trend
 
 
 def informative(total: Floats) -> Bools:
@@ -26,10 +25,10 @@ def informative(total: Floats) -> Bools:
 def weights_of_tests(counts: Floats) -> Floats:
     """Genes too weak to be significant hardly count as tests (Genovese et al. 2006).
 
-    `counts` are those that one side of a comparison can expect. The weights see abundance alone, never labels or
-    p-values, so the false discovery rate still holds.
+    `counts` are those that one side of a comparison can expect. The weights see abundance alone,
+    never labels or p-values, so the false discovery rate still holds.
     """
-    return 1 / (1 + (_HALF_WEIGHT / counts) ** 3) + _LEAST_WEIGHT
+    return 1 / (1 + (_HALF_WEIGHT / counts) ** 2) + _LEAST_WEIGHT
 
 
 def dispersion_of_cells(cells: Abundances) -> Floats:
@@ -52,7 +51,7 @@ def dispersion_trend(design: Design, samples: Abundances) -> Floats:
     def estimated(genes: slice) -> Floats:
         own = sliced(strong, genes)
         own = own.with_pull(np.zeros(1), n_subjects) if n_subjects else own
-        fitted = Fitted(design, own, own.fit(design, tolerance=_ROUGH))
+        fitted = Fitted(design, own, own.fit(design, tolerance=ROUGH))
         mean, df = fitted.fit.fitted, np.maximum(fitted.row_df, 0)
         excess = np.sum((own.counts - mean) ** 2 * (own.n == 1) - mean * df, axis=0)
         square = np.sum(mean**2 * own.share * df, axis=0)

@@ -69,7 +69,7 @@ class Fitted:
             most = np.maximum(self.fit.fitted, observations.counts)
             seen = most > _ONLY_ADDED * observations.added * observations.sizes
             df = np.clip(np.round(np.sum(self.row_df * seen, axis=0), 1), 0, all_df)
-        if not self.of_cells:
+        if not (self.of_cells or self.design.n_offsets):
             kurtosis = n * self.fourth_powers.sum(axis=0) / ss**2
         return Residuals(ss, df, ss / all_df, kurtosis)
 

@@ -10,7 +10,7 @@ from .observations import Additive
 from .prior import MIN_GENES, fit_prior
 
 _SPARED_DF = 4  # residual degrees of freedom that "auto" leaves alone
-_DF_A_FACTOR = 3  # of the others, that it wants for each factor
+_DF_A_FACTOR = 2.5  # of the others, that it wants for each factor
 _MOST_AUTOMATIC = 10
 _BIWEIGHT = 3.5  # robust standard deviations, from which a gene counts as changed
 
@@ -57,7 +57,7 @@ def hidden_factors(matrix: Any, null: Any, values: Additive, wanted: int | None)
 
 def _count(sizes: Floats, n_genes: int) -> int:
     """The components that stand clear of what noise alone would give (Marchenko and Pastur)."""
-    most = min((len(sizes) - _SPARED_DF) // _DF_A_FACTOR, _MOST_AUTOMATIC)
+    most = min(int((len(sizes) - _SPARED_DF) / _DF_A_FACTOR), _MOST_AUTOMATIC)
     edge = 1.1 * (1 + np.sqrt(len(sizes) / n_genes)) ** 2
     return next((k for k in range(most) if sizes[k] < edge * sizes[k:].mean()), most)
 

@@ -17,6 +17,7 @@ from .genewise import of_genes, shared_if_equal, sliced, weighted_sum
 ROUNDING = 5e-15  # a standard deviation below this share of the values is rounding noise
 FIT_ROUNDING = 1e-12  # and so is a residual one below this share of the gene's spread
 ADDED_COUNT = 0.5  # to each compared mean, in proportion to depth, so that ratios stay finite
+ROUGH = 0.1  # a last step of a fit that is short enough for its residuals
 _PEARSON = 2 / 3  # its share in the residual variance of samples
 _LONGEST_STEP = 1.5  # Newton's method on a logistic curve overshoots only from further away
 _MOST_STEPS = 60
@@ -186,7 +187,7 @@ class Abundances:
         n, share = (_extended(rows, 0, count) for rows in (self.n, self.share))
         return type(self)(counts, n, sizes, share, None, self.dispersion, self.added)
 
-    def fit(self, design: Design, start: Fit | None = None, tolerance: float = 2e-3) -> Fit:
+    def fit(self, design: Design, start: Fit | None = None, tolerance: float = 5e-3) -> Fit:
         """Newton's method. Its error is about the square of the last step, at most `tolerance`."""
         guess = self.counts if start is None else start.fitted
         weights = guess / (1 + self.row_dispersion * guess)
@@ -197,7 +198,8 @@ class Abundances:
         genes, own, moving = np.arange(coefficients.shape[1]), self, coefficients
         for _ in range(_MOST_STEPS):
             step = own._newton_step(design, moving)
-            length = np.abs(design.forward @ step).max(axis=0)
+            change = design.forward @ step
+            length = np.abs(change, out=change).max(axis=0)
             moving = moving + step * np.minimum(_LONGEST_STEP / length, 1)
             coefficients[:, genes] = moving
             if not (unsettled := length > tolerance).any():
@@ -209,13 +211,20 @@ class Abundances:
 
     def _newton_step(self, design: Design, coefficients: Floats) -> Floats:
         mean = self._expected(design, coefficients)
-        damping = 1 / (1 + self.row_dispersion * mean)
-        curvature = mean * damping**2 * (1 + self.row_dispersion * self.counts)
-        slope = design.backward @ ((self.counts - mean) * damping)
+        damping = self.row_dispersion * mean  # in place from here: this is the innermost loop
+        np.reciprocal(np.add(damping, 1, out=damping), out=damping)
+        slope = self.counts - mean
+        slope *= damping
+        mean *= damping
+        curvature = slope * self.row_dispersion
+        curvature += 1
+        curvature *= mean
+        slope = design.backward @ slope
         return Factored.of(design.plan, curvature).solve(slope)
 
     def _expected(self, design: Design, coefficients: Floats) -> Floats:
-        return np.exp(np.minimum(design.forward @ coefficients, 300)) * self.sizes
+        mean = design.forward @ coefficients
+        return np.multiply(np.exp(mean, out=mean), self.sizes, out=mean)
 
     def at(self, design: Design, coefficients: Floats) -> Fit:
         mean = self._expected(design, coefficients)
@@ -240,7 +249,7 @@ class Abundances:
         return pearson + np.maximum(within, 0) * fit.weights / np.maximum(fit.fitted**2, 1e-300)
 
     def fourth_powers(self, fit: Fit) -> Floats:
-        return self.residuals(fit) ** 4
+        return np.square(self.residuals(fit) ** 2)
 
     def gain(self, fit: Fit, smaller: Fit) -> Floats:
         """Twice the log of the likelihood ratio."""
@@ -256,8 +265,11 @@ def deviance(ratio: Floats, counting: Floats, dispersion: Floats) -> Floats:
     """The negative binomial deviance of a count of 1 / `counting`, from `ratio` times as much."""
     dispersion = np.maximum(dispersion, 1e-12 * np.minimum(counting, 1))
     total = counting + dispersion
-    change = np.log1p((ratio - 1) * (dispersion / total))
-    return np.maximum(change * (total / dispersion) - np.log(ratio), 0) * (2 / counting)
+    change = (ratio - 1) * (dispersion / total)
+    np.log1p(change, out=change)
+    change *= total / dispersion
+    change -= np.log(ratio)
+    return np.maximum(change, 0, out=change) * (2 / counting)
 
 
 def _extended(rows: Floats, value: Floats | float, count: int) -> Floats:

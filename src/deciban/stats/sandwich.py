@@ -17,6 +17,7 @@ from .fitted import Fitted
 from .genewise import operator
 from .prior import MIN_GENES
 from .subjects import Subjects
+from .variances import raising
 
 _BLIND = 1e-8  # a direction this close to a leverage of 1 has no residual
 
@@ -70,11 +71,13 @@ class Support:
     df: Floats
     visible: Floats
     """The share of the variance that they show at all. A lone subject's does not."""
+    best_df: float = 0
+    """Of the best-supported estimate. Uneven weights average out in products of two."""
 
     def together(self) -> Self:
         weights = self.visible / max(self.visible.sum(), 1e-300)
         df = 1 / np.sum(weights / self.df, keepdims=True)
-        return type(self)(np.nan_to_num(df[0], posinf=1), self.visible.mean(axis=0))
+        return type(self)(np.nan_to_num(df[0], posinf=1), self.visible.mean(axis=0), self.df.max())
 
 
 class Clusters:
@@ -127,7 +130,7 @@ class Clusters:
             square = own @ (own - 2 * lengths) + np.sum((explained.T @ explained) ** 2)
             visible = mean / max(influence @ influence, 1e-300)
             found.append((mean**2 / square, min(visible, 1)) if visible > 1e-6 else (1, 0))
-        return Support(*np.array(found, dtype=float).T[..., None])
+        return Support(*np.array(found, dtype=float).T[..., None])  # type: ignore[arg-type]
 
     def parts(self, fitted: Fitted, maps: Floats) -> tuple[Floats, Floats, Floats]:
         """Genes first: how the maps move with the equations, and each subject's part and offset."""
@@ -159,19 +162,26 @@ def calibrated(traces: Traces, support: Support, subjects: Subjects, trusted: bo
     dims, square = np.ones(1), share**2
     if traces.model_square is not None:
         dims = traces.model**2 / traces.model_square
-        square = subjects.share_between(np.sqrt(traces.offsets_square / traces.model_square)) ** 2
+        square = (
+            subjects.share_between(np.sqrt(np.abs(traces.offsets_square / traces.model_square)))
+            ** 2
+        )
     df, own_df = (subjects.df(share, square, moderated=moderated) for moderated in (True, False))
     if trusted:
         return Calibration(subjects.moderated(share), dims, df)
     telling, v = subjects.within.telling & (subjects.within.residual > 0), support.df
     if traces.observed_square is not None:
-        fewer = _lumping(traces.observed_square / traces.observed**2, dims, v, telling)
+        fewer = _lumping(
+            traces.observed_square / traces.observed**2, dims, np.full(1, support.best_df), telling
+        )
         own_df = subjects.df(share, share**2, moderated=False)
         dims, df, own_df = dims / fewer, np.maximum(df / fewer, np.minimum(df, v)), own_df / fewer
 
     ratio = traces.observed / (traces.model * subjects.own(share)) + (1 - support.visible)
     ratio = np.where(np.isfinite(ratio), ratio, np.nan)
     mean, added = _mean(ratio, telling), np.maximum(1 / (v * dims) - 1 / own_df, 0)
+    shift = np.where(mean < 1, 1 / raising(1 / mean), mean) - mean  # only a clear shortfall counts
+    mean, ratio = mean + shift, ratio + shift
     belief = _belief(ratio - 1, 2 * added * np.minimum(mean, 1) ** 2, telling)
     inflation = (mean + belief * np.nan_to_num(ratio - mean)) * subjects.moderated(share)
     inflation = np.maximum(
@@ -191,7 +201,7 @@ def _lumping(observed: Floats, dims: Floats, df: Floats, telling: Bools) -> Floa
     mean = np.zeros(1)
     for _ in range(3):
         typical = np.clip((1 + mean) / dims, 1 / dims, 1)
-        own = np.minimum(observed + 8 / (df + 4) * (_cubes(typical, dims) - typical**2), 1)
+        own = np.minimum(observed + (8 / (df + 4)) ** 2 * (_cubes(typical, dims) - typical**2), 1)
         excess = np.where(df > 1.5, dims * (df * own - 1) / (df + 1 - 2 * own), dims) - 1
         mean = _mean(excess, telling)
     belief = _belief(excess - mean, 4 / df**2, telling)
@@ -209,7 +219,9 @@ def in_the_tail(noise: Calibration, f: Floats, rank: Floats | int) -> Calibratio
     """For a form of this size. Far out, its largest component alone sets how fast the tail falls."""
     f = f / noise.inflation
     skewed = noise.dims**-3 / _cubes(1 / noise.dims, np.maximum(rank, noise.dims)) ** 2
-    dims = noise.dims + (skewed - noise.dims) * np.fmax(1 - 1 / f, 0)
+    dims = noise.dims + (skewed - noise.dims) * np.clip(
+        (f - 1) * np.sqrt(noise.dims / 2) / 4 - 0.5, 0, 1
+    )
     stretch = np.where(f > 1, (1 + (f - 1) * np.sqrt(noise.dims / dims)) / f, 1)
     return Calibration(noise.inflation / stretch, dims, noise.df * dims / noise.dims)
 

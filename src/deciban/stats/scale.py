@@ -38,7 +38,11 @@ class Scale:
             return cls(bool(declared), whole=True)
         if (rows == np.round(rows)).all():
             many = rows.shape[1] >= _SURELY_COUNTS and rows[rows > 0].min() < _NO_COUNT
-            return cls._of_unlogged(rows, 0) if declared or many or _spread_grows(rows) else cls()
+            return (
+                cls._of_unlogged(rows, 0, True)
+                if declared or many or _spread_grows(rows)
+                else cls()
+            )
         plain = _is_normalised(rows)
         bases = [recorded_base or np.e, np.e, 2, 10]
         logs = [log for log in dict.fromkeys(np.log(bases)) if rows.max() * log < _HIGHEST_LOG]
@@ -56,10 +60,10 @@ class Scale:
         return cls()
 
     @classmethod
-    def _of_unlogged(cls, rows: Floats, log: float) -> Self:
+    def _of_unlogged(cls, rows: Floats, log: float, exact: bool = False) -> Self:
         least = _least(rows)
         censored = bool(least.min() >= _NO_COUNT and not _on_lattice(rows))
-        whole = _are_whole(rows) and least.min() < _NO_COUNT
+        whole = bool((exact or _are_whole(rows)) and least.min() < _NO_COUNT)
         rescaled = not whole and not censored and _on_lattice(rows)
         counts = rows / least if rescaled else rows
         sparse = np.median(counts[counts > 0]) < _SHALLOW and (whole or rescaled)

@@ -11,7 +11,7 @@ from .design import Design
 from .elimination import Factored
 from .fitted import Fitted, Residuals
 from .genewise import in_slabs, of_genes, shared_if_equal, sliced
-from .observations import Abundances, Fit, Observations
+from .observations import ROUGH, Abundances, Fit, Observations
 from .prior import fit_prior
 from .variances import Assumptions, Variances
 
@@ -24,7 +24,6 @@ class _Strata:
     """An analysis of variance, by genes."""
 
     within: Residuals
-    total: Residuals
     between_ss: Floats
     between_df: Floats
     information: Floats
@@ -51,22 +50,22 @@ class Subjects:
     ) -> Self:
         """By the method of moments (Henderson's third). `typical` weighs the rows."""
         blocks, n_genes = design.with_offsets, len(observations.level)
-        count = blocks.n_offsets
+        count, separable = blocks.n_offsets, has_within_df(design)
 
         def analysed(genes: slice) -> _Strata:
             own = sliced(observations, genes)
-            plain = Fitted.of(design, own)
-            fixed = Fitted.of(blocks, own.with_pull(np.zeros(1), count))
+            plain = Fitted(design, own, own.fit(design, tolerance=ROUGH))
+            free = own.with_pull(np.zeros(1), count)
+            fixed = Fitted(blocks, free, free.fit(blocks, tolerance=ROUGH / 4))
             within = replace(fixed.fit, fitted=fixed.fit.fitted[:-count])
             df = fixed.factored.rank - plain.factored.rank
             return _Strata(
-                fixed.residuals, plain.residuals, own.gain(within, plain.fit), df.astype(float),
+                (fixed if separable else plain).residuals, own.gain(within, plain.fit), df.astype(float),
                 plain.fit.weights.sum(axis=0),
             )  # fmt: skip
 
         strata = in_slabs(analysed, n_genes, len(blocks.cell))
-        separable = has_within_df(design)
-        within = Variances.of(strata.within if separable else strata.total, observations, assumed)
+        within = Variances.of(strata.within, observations, assumed)
         df = shared_if_equal(strata.between_df)
         information = strata.information * _share_between(design, typical)
         own = np.where(df > 0, strata.between_ss / df, np.nan)
@@ -77,10 +76,17 @@ class Subjects:
         prior = replace(prior, df=prior.df**2 / (prior.df + _DOUBT))
         between = prior.moderate(strata.between_ss, df) if separable else within.moderated
         between = np.where(between > 0, np.maximum(between, within.floor), within.moderated)
-        ratio = np.maximum(between / within.moderated - 1, _LEAST_SHARE) / information
+        ratio = np.fmax(between / within.moderated - 1, _LEAST_SHARE) / information
         modelled = within.moderated * (1 + ratio * information)
+        alone = np.isnan(strata.within.pooled) & separable  # holes left no two visits to compare
         return cls(
-            within, ratio, information, between / modelled, own / modelled, df, df + prior.df
+            within,
+            ratio,
+            information,
+            between / modelled,
+            own / modelled,
+            df,
+            np.where(alone, np.nan, df + prior.df),
         )
 
     def fitted(
