@@ -86,7 +86,7 @@ def additive(study: Study, rows: Rows, sums: Reduction | None) -> Observed:
     if sums is not None and rows.kind == "strata":
         return _of_strata(rows, sums)
     if sums is None:
-        values, offset = own_values(study, rows, study.source.columns), 0
+        values, offset = own_values(study, rows, study.source.columns), np.zeros(1)
         seen = group_means(cohort.table, np.where(np.isnan(values), np.nan, values > 0))
     else:
         values, offset = np.where(sums.tallies[0] > 0, sums.powers[0], np.nan), sums.offset

@@ -50,9 +50,9 @@ def assemble(
     weights = None
     if outcomes[0].scores.weights is not None and len(comparisons) > 1:
         parts = [
-            Part([own.level], own.outcome.summary.varies, own.outcome.scores.weights)
+            Part([own.level], own.outcome.summary.varies, np.asarray(own.outcome.scores.weights))
             for own in placed
-        ]  # type: ignore[arg-type]
+        ]
         weights = over_all_genes(study, len(splits), parts)
     return Result(
         tool, _params(names, study, scale, outcomes[0]), summary, statistics, arrays, weights
@@ -67,7 +67,7 @@ def _statistics(
         found = [(own, own.outcome.scores.statistics.get(name)) for own in placed]
         if all(values is None for _, values in found):
             continue
-        by_level, parts = all(np.ndim(values) < 2 for _, values in found), []
+        by_level, parts = all(values is None or values.ndim < 2 for _, values in found), []
         for own, values in found:
             rows, summary = [own.level] if by_level else own.comparisons, own.outcome.summary
             if values is not None:
@@ -110,7 +110,7 @@ def _params(names: Iterable[str], study: Study, scale: Scale, outcome: Outcome) 
 def _by_level(
     study: Study, placed: list[Placed], n_levels: int
 ) -> tuple[dict[str, Any], dict[str, Floats]]:
-    """What each level has one of, and its groups' means. Without `split_by` there is no such axis."""
+    """What each level has one of, and its groups' means. Only `split_by` gives them that axis."""
     labels = study.comparisons.labels
     column_of = {label: column for column, label in enumerate(labels)}
     sizes, observations = np.zeros((2, n_levels, len(labels)), dtype=int)
@@ -164,14 +164,14 @@ def _by_observation(study: Study, scale: Scale, placed: list[Placed]) -> dict[st
             of_rows = np.empty(len(table))
             of_rows[row] = factors[cohort.rows]
             columns = table.sample.text(), table.group.text(), cohort.n_cells, of_rows
-            samples += [(*entries, own.level) for entries in zip(*columns, strict=True)]
+            samples += [(*pool, own.level) for pool in zip(*columns, strict=True)]
 
     names = "sample", "group", "n_cells", "size_factor", "level"
-    found = {
+    entries = {
         "size_factors": factors if scale.abundances else None,
         "empty": np.flatnonzero(study.empty) if study.empty.any() else None,
         "count_units": units if scale.rescaled else None,
         "hidden_factors": hidden if study.arguments.hidden_factors else None,
         "samples": as_table(names, samples) if samples else None,
     }
-    return {name: value for name, value in found.items() if value is not None}
+    return {name: value for name, value in entries.items() if value is not None}

@@ -44,9 +44,9 @@ def curve_tables(
         for name, values in scores.curves.items():
             where = own.comparisons if name == "gap_df" else rows[name.partition("_")[0]]
             parts[name].append(Part(where, own.outcome.summary.varies, values))
-        for name, values in _of_constant_genes(own.outcome):
+        for name, constant in _of_constant_genes(own.outcome):
             parts[name].append(
-                Part(rows[name.partition("_")[0]], own.outcome.summary.constant, values)
+                Part(rows[name.partition("_")[0]], own.outcome.summary.constant, constant)
             )
 
     n_rows = {"gap": len(gap_knots), "gap_se": len(gap_knots), "gap_df": n_comparisons}

@@ -9,7 +9,7 @@ from .._reduce import Plan, Reduction, reduce
 from .._study import limits
 from .._study.limits import UntestableError
 from .._study.study import Study
-from ..stats.genewise import sliced
+from ..stats.genewise import compacted
 from ..stats.hidden import hidden_factors
 from ..stats.observations import Abundances
 from ..stats.scale import Scale
@@ -41,7 +41,7 @@ def observe(study: Study, values: Values, rows: Rows, sums: Reduction | None) ->
             f"No gene of {study.source.name} varies among the observations in use."
         )
     if not varies.all():
-        observed = replace(observed, observations=sliced(observed.observations, varies))
+        observed = replace(observed, observations=compacted(observed.observations, varies))
     if arguments.hidden_factors:
         observed = _with_hidden_factors(study, rows, observed)
     if isinstance(own := observed.observations, Abundances):
@@ -65,15 +65,15 @@ def _normalised_cells(study: Study, scale: Scale, rows: Rows, observed: Observed
 
 def _with_hidden_factors(study: Study, rows: Rows, observed: Observed) -> Observed:
     design, own, wanted = observed.design, observed.observations, study.arguments.hidden_factors
-    limits.check_design(*design.matrix.shape, "the terms beside which hidden factors are sought")
+    terms = "the terms beside which hidden factors are sought"
+    limits.check_design(len(design.cell), design.n_fixed, terms)
     if not isinstance(wanted, str) and wanted >= (df := len(design.cell) - design.rank):
         raise UntestableError(
             f"hidden_factors={wanted} would leave none of the {df} residual degrees of freedom. "
             "Ask for fewer, or for 'auto'."
         )
-    factors = hidden_factors(
-        design.matrix, design.matrix @ rows.analysis.null,
-        logged(own) if isinstance(own, Abundances) else own, None if isinstance(wanted, str) else wanted,
-    )  # fmt: skip
+    values = logged(own) if isinstance(own, Abundances) else own
+    count = None if isinstance(wanted, str) else wanted
+    factors = hidden_factors(design.matrix, design.matrix @ rows.analysis.null, values, count)
     matrix = sparse.hstack([design.matrix, sparse.csr_array(factors)], format="csr")
     return replace(observed, design=replace(design, matrix=matrix), hidden=factors)

@@ -106,7 +106,7 @@ def weights_of(analysis: Analysis) -> Floats:
 def read(
     study: Study, values: Values, analyses: list[Analysis]
 ) -> Iterator[tuple[Rows, Reduction | None]]:
-    """Each analysis with its sums, if it is fitted to any. Limits are checked before any is read."""
+    """Each analysis with its sums, if it is fitted to any. Limits are checked first."""
     everyone = [Rows.of(study, values, analysis) for analysis in analyses]
     for rows in everyone:
         check_size(rows, values)
@@ -153,9 +153,9 @@ def _in_one_pass(
     order, counted = max(rows.order(values) for rows in batch), None
     if order == 3 or scale.rescaled:
         counted = np.isin(np.arange(matrix.shape[1]), values.columns) & study.source.genes
+    group = np.concatenate([rows.group + first for rows, first in zip(batch, groups, strict=False)])
     plan = Plan(
-        stratum, np.concatenate([rows.group + first for rows, first in zip(batch, groups, strict=False)]),
-        values.columns, order, scale, weights, features if n_features else None,
+        stratum, group, values.columns, order, scale, weights, features if n_features else None,
         sizes=study.sizes if order == 3 else None, counted=counted, centre=values.centre,
     )  # fmt: skip
     sums = _checked(study, reduce(matrix, plan))

@@ -42,7 +42,8 @@ def _design_parts(study: Study, scale: Scale, outcomes: list[Outcome]) -> Iterat
         yield f"{units} by {arguments.groupby!r}: {', '.join(shown)}"
 
     if arguments.split_by is not None:
-        yield f"that is in all {counted(len(outcomes), 'level')} of {arguments.split_by!r}, each tested apart"
+        levels = counted(len(outcomes), "level")
+        yield f"that is in all {levels} of {arguments.split_by!r}, each tested apart"
     described = (part for own in outcomes for part in own.analysis.description.split("; "))
     yield from islice(dict.fromkeys(described), 4)
     if formulas is not None:
@@ -109,11 +110,11 @@ def caveats(
         )
     yield from _skipped_groups(study, outcomes)
     yield from islice(filter(None, (outcome.analysis.caveat for outcome in outcomes)), 1)
-    group = study.table.group
+    group, labels = study.table.group, study.comparisons.labels
     numbers = all(isinstance(value, Real) for value in group.values)
-    if study.formulas is not None and numbers and len(study.comparisons.labels) > _MOST_GROUPS:
+    if study.formulas is not None and numbers and len(labels) > _MOST_GROUPS:
         yield (
-            f"{group.name!r} is groupby, so its {len(study.comparisons.labels):,} values are categories. For a "
+            f"{group.name!r} is groupby, so its {len(labels):,} values are categories. For a "
             "slope, pass groupby=None."
         )
     replicated = [outcome for outcome in outcomes if _has_replicates(outcome)]

@@ -106,10 +106,7 @@ def flat_bayes(arguments: Arguments, analysis: Analysis, observed: Observed) -> 
         and summary.depths.kind == "cells"
         and isinstance(hypothesis, Differences)
     ):
-        n, mean = (
-            spread.n[hypothesis.own],
-            spread.mean[hypothesis.own] + observed.observations.offset,
-        )  # type: ignore[union-attr]
+        n, mean = spread.n[hypothesis.own], summary.mean[hypothesis.own][:, summary.varies]
         found["effect"] = np.log2((mean + 0.5 / n) / (mean - found["effect"] + 0.5 / n))
     return Scores(found)
 
@@ -127,7 +124,7 @@ def _model(arguments: Arguments, analysis: Analysis, observed: Observed) -> Mode
     design, observations, prior = observed.design, observed.observations, arguments.given_prior
     if design.subject is not None:
         limits.check_design(
-            *design.matrix.shape, "groups, knots and covariates beside the subjects"
+            len(design.cell), design.n_fixed, "groups, knots and covariates beside the subjects"
         )
     equal_var = prior is not None if arguments.equal_var is None else arguments.equal_var
     assumed = Assumptions(prior, has_trend(arguments, observed), arguments.robust, equal_var)

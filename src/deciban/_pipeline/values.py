@@ -17,7 +17,7 @@ _OWN_CONTEXT = 1000  # genes in use, from which they normalise themselves whatev
 class Values:
     scale: Scale
     columns: Ints
-    """To read: those in use or, for a small set of genes, all those among which it is normalised."""
+    """To read: those in use or, for a small set of genes, all that it is normalised among."""
     centre: Floats | None
     """A rough mean of the genes that lie far from zero, where plain sums would lose digits."""
 

@@ -22,7 +22,7 @@ def can_compile() -> bool:
     """Not under a debugger or coverage, which switch numba off."""
     from numba import config
 
-    return not config.DISABLE_JIT
+    return not config.DISABLE_JIT  # type: ignore[attr-defined]
 
 
 def jobs(block: Any, plan: Plan, matrix_size: int) -> tuple[Callable[[Tile], Sums], list[Tile]]:

@@ -6,6 +6,7 @@ ones. An argument that may be None is settled when compiling, and costs nothing 
 """
 
 from math import factorial
+from typing import Any
 
 import numpy as np
 from numba import uint64
@@ -111,7 +112,7 @@ def csr_sums(
     shape: Shape, powers: Floats, by_group: Floats,
 ) -> int:  # fmt: skip
     """Sum `rows`, which `bounds` cuts into strata. `position` maps columns to output genes."""
-    n_genes, outcome = powers.shape[2], np.int64(SOUND)
+    n_genes, outcome = powers.shape[2], SOUND
     slots, counts = _new_slots(n_genes + SPARE, shape), np.zeros(n_genes + SPARE, np.uint32)
     seen, undone = np.full(n_columns, -1, np.int32), np.empty(n_columns)
     for stratum, own in enumerate(group):
@@ -131,9 +132,9 @@ def csr_sums(
                 prefetch(data, first + to_next)
                 prefetch(indices, first + to_next)
                 for step in range(LINE):
-                    entry = uint64(first + step)
-                    gene = columns[entry] if position is None else position[columns[entry]]
-                    value = (np.float64(line[entry]) if log is None else undone[entry]) * factor
+                    at = uint64(first + step)
+                    gene = columns[at] if position is None else position[columns[at]]
+                    value = (np.float64(line[at]) if log is None else undone[at]) * factor
                     _add(slots, counts, gene, value, weights, shape, features, row)
             for entry in range(uint64(whole_lines), uint64(len(line))):
                 gene = columns[entry] if position is None else position[columns[entry]]
@@ -197,7 +198,7 @@ def dense_sums(
             factor, weight, size, over_size = coefficients[row]
             for gene in range(len(centre)):
                 value = np.float64(line[gene]) if log is None else _expm1(line[gene] * log)
-                negative |= value < 0
+                negative |= bool(value < 0)
                 positives[gene] += value > 0
                 values[gene] = value = value * factor - centre[gene]
                 sums[gene] += value * weight
@@ -221,7 +222,7 @@ def dense_sums(
 
 
 @kernel
-def _bits(value: float) -> int:
+def _bits(value: float) -> Any:
     return np.float64(value).view(np.int64)
 
 

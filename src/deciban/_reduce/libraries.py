@@ -30,7 +30,7 @@ def libraries_of(block: Any, plan: Plan, threads: int) -> Libraries:
 @np.errstate(all="ignore")
 def _dense(block: Any, plan: Plan, run: slice) -> Libraries:
     part, used = Libraries.empty(run), np.flatnonzero(plan.stratum[run] >= 0)
-    values = dense_values(block, run.start + used, np.flatnonzero(plan.counted))
+    values = dense_values(block, run.start + used, np.flatnonzero(np.asarray(plan.counted)))
     values = values if values.dtype.kind == "f" and not plan.scale.log else values.astype(float)
     totals = plan.scale.undo(values).sum(axis=1, dtype=np.float64)
     if np.isnan(totals).any():

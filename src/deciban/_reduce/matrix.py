@@ -39,7 +39,8 @@ class Matrix:
             return [(rows, columns)]
         if not isinstance(self.data, CSRDataset | CSCDataset):
             return self._chunk_windows()
-        data, indices, indptr = (self.data.group[name] for name in ("data", "indices", "indptr"))
+        store: Any = self.data
+        data, indices, indptr = (store.group[name] for name in ("data", "indices", "indptr"))
         check_pointers(indptr[:], self.shape[is_csc(self.data)], min(data.size, indices.size))
         share = FILE_BLOCK / max(
             sum(part.size * part.dtype.itemsize for part in (data, indices)), 1

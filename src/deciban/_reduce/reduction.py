@@ -37,8 +37,10 @@ class Reduction:
     def part(self, strata: slice, groups: slice) -> Self:
         inside = (self.plan.stratum >= strata.start) & (self.plan.stratum < strata.stop)
         plan = replace(self.plan, stratum=np.where(inside, self.plan.stratum - strata.start, -1))
-        by_stratum = {"powers": self.powers[:, strata], "tallies": self.tallies[:, strata]}
-        return replace(self, plan=plan, by_group=self.by_group[:, groups], **by_stratum)
+        powers, tallies = self.powers[:, strata], self.tallies[:, strata]
+        return replace(
+            self, plan=plan, powers=powers, tallies=tallies, by_group=self.by_group[:, groups]
+        )
 
 
 @np.errstate(all="ignore")

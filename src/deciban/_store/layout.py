@@ -23,7 +23,8 @@ STATISTICS = {
     ),
     "rvm_test": (
         "statistic", "pvalue", "padj", "log10_pvalue", "variance", "residual_variance",
-        "prior_variance", "df", "effect", "effect_low", "effect_high", "total", "signed", "mean_gap",
+        "prior_variance", "df", "effect", "effect_low", "effect_high", "total", "signed",
+        "mean_gap",
     ),
     "area_between_curves": ("total", "signed", "mean_gap", "pvalue", "padj", "log10_pvalue"),
 }  # fmt: skip

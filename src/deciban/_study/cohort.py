@@ -134,7 +134,7 @@ class Cohort:
         return pooled.keep(sizes >= least, f"of fewer than {least} cells")
 
     def pooled_along(self, place: Ints) -> tuple[Self, Ints]:
-        """Pool each sample's observations at each place of a continuous axis, and give its place."""
+        """Pool each sample's observations at each place of a continuous axis, and say which."""
         assert self.table.sample is not None
         unit = combine(self.table.sample.codes, *self.table.factors, place)
         return replace(self, table=self.table.pooled(unit), unit=unit, uneven=True), place[

@@ -45,8 +45,8 @@ class Formulas:
         formulas = cls(groupby, full, smaller, contrast)
         if reduced is None and contrast is None and not formulas.group_terms:
             raise ValueError(
-                f"No term of design={design!r} involves {groupby or 'a column'!r}, so there is nothing to test. "
-                "Add it, or say what to test with reduced or contrast."
+                f"No term of design={design!r} involves {groupby or 'a column'!r}, so there is "
+                "nothing to test. Add it, or say what to test with reduced or contrast."
             )
         return formulas
 

@@ -33,7 +33,7 @@ def plan_groups(study: Study, cohort: Cohort) -> Analysis:
         cell, n_means = table.group.codes, len(table.group.labels)
         if formulas is not None:
             main, _ = formulas.columns(table, study.comparisons.reference)
-            columns = main.without(formulas.group_term, "1").centred() + columns
+            columns = main.without(str(formulas.group_term), "1").centred() + columns
         means = Columns.indicators(cell, table.group.name)
         named, columns = means + columns, means + columns.conditioned()[0]
         hypothesis, labels = _compared(study, cohort, len(columns.terms))
@@ -127,8 +127,8 @@ def _of_formula(
 ) -> tuple[Columns, list[Constraint], list[Label], int]:
     if study.comparisons.against_rest or study.arguments.comparisons is not None:
         raise ValueError(
-            "reference='rest' and comparisons compare groups, and this design tests something else. "
-            "Leave them out, or use covariates in place of design, reduced and contrast."
+            "reference='rest' and comparisons compare groups, and this design tests something "
+            "else. Leave them out, or use covariates in place of design, reduced and contrast."
         )
     base = study.comparisons.reference
     main, spec = formulas.columns(table, base, like=study.coefficients)

@@ -42,12 +42,12 @@ def _shared_range(table: Table) -> tuple[float, float]:
             min(_COVERING, max((len(own) + 1) // 2, min(len(own), 2))) if (high > low).any() else 1
         )
         ends.append((np.sort(low[own])[needed - 1], np.sort(high[own])[-needed]))
-    low, high = max(end for end, _ in ends), min(end for _, end in ends)
+    start, stop = max(end for end, _ in ends), min(end for _, end in ends)
     for x in table.positions_by_group:
-        x = np.unique(x[(x >= low) & (x <= high)])
-        high = min(high, _without_stragglers(x, high))
-        low = max(low, -_without_stragglers(-x[x <= high][::-1], -low))
-    return low, high
+        x = np.unique(x[(x >= start) & (x <= stop)])
+        stop = min(stop, _without_stragglers(x, stop))
+        start = max(start, -_without_stragglers(-x[x <= stop][::-1], -start))
+    return start, stop
 
 
 def _without_stragglers(x: Floats, end: float) -> float:

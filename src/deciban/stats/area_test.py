@@ -59,5 +59,5 @@ def _by_subject(gap: Gap, widths: Floats, shown: Floats) -> Floats:
     felt = tail_coherence(ratio, coherence, least)  # and that component has the fewer df
     # Few subjects can hide a component, so far out the genes' agreement counts for less.
     assert gap.repeated is not None
-    most_df = gap.repeated.support.together().df / np.minimum(2 * remoteness(ratio), 1)
+    most_df = 3 * gap.repeated.support.together().df / np.minimum(2 * remoteness(ratio), 1)
     return matched_log_pvalues(ratio, felt, np.minimum(noise.df * coherence / felt, most_df))

@@ -95,7 +95,7 @@ def curve_evidence(gap: Gap, level: Floats, independence: float) -> CurveEvidenc
     second[np.flatnonzero(known)[np.lexsort(ties)[::2]]] = True
     halves = [best_first[second[best_first] == half] for half in (False, True)]
     fixed = white.directions(smooth_shapes(gap.knots))
-    # Within a half, some genes give the shapes and the others weigh them, so that none is overrated.
+    # Within a half, some genes give the shapes and others weigh them, or they would be overrated.
     taught = [
         learn(whitened[:, genes[: len(genes) // 10 : 2]], fixed, _FOR_SCORING)
         if len(genes) >= MIN_GENES

@@ -54,7 +54,9 @@ class Curves:
         for knots, rows in zip(layout.all_knots, layout.curve_rows, strict=True):
             if layout.baseline is not None:
                 mean[rows] -= heights_at(np.array([layout.baseline]), knots, mean[rows])
-                weights = np.eye(len(knots)) - (layout.anchor(knots) if len(knots) > 1 else 1)
+                weights = np.eye(len(knots)) - np.asarray(
+                    layout.anchor(knots) if len(knots) > 1 else 1
+                )
                 se[rows] = np.sqrt(weights**2 @ np.nan_to_num(se[rows]) ** 2) + 0 * se[rows]
         return cls(model, layout, model.variances(found.residuals), mean, se, found.n, found)
 
@@ -157,7 +159,11 @@ def _all_means(layout: Layout, fitted: Fitted) -> tuple[Means, Floats]:
         height = height + np.sum(typical * fitted.fit.coefficients, axis=0)
         wald = wald + 2 * solved[:count] + np.sum(typical * solved, axis=0)
         change = None if unseen is None else change + np.sum(typical * unseen, axis=0)
-    known = np.ones((count, 1), dtype=bool) if unseen is None else determined(change, unseen)
+    known = (
+        np.ones((count, 1), dtype=bool)
+        if unseen is None
+        else determined(np.asarray(change), unseen)
+    )
     means = replace(means, height=height, wald=wald, n=means.n * known)
     if len(layout.all_knots) == len(layout.knots):
         return means, known

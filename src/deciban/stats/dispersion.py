@@ -58,7 +58,7 @@ def dispersion_trend(design: Design, samples: Abundances) -> Floats:
         return np.where(square > NO_DF * np.sum(mean**2, axis=0), excess / square, np.nan)
 
     own = np.full(len(used), np.nan)
-    own[used] = in_slabs(estimated, np.count_nonzero(used), len(design.cell))
+    own[used] = in_slabs(estimated, int(used.sum()), len(design.cell))
     if np.isnan(own).all():
         return np.full(len(used), _LEAST_DISPERSION)
     own = np.minimum(own, np.nanquantile(own, 0.99))

@@ -24,6 +24,12 @@ _COMPILE_ABOVE = 2_000  # products a gene, from which loading numba pays
 class TooDenseError(ValueError):
     """A design whose factorisation would need over `MOST_PRODUCTS`."""
 
+    def __str__(self) -> str:
+        return (
+            "Too many design columns share observations: the limit is about 490 that all do, as "
+            "slopes or two crossed factors of many levels do. Use fewer terms, or split_by."
+        )
+
 
 @dataclass(frozen=True)
 class _Products:

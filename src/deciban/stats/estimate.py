@@ -63,9 +63,13 @@ def estimate(model: Model, hypothesis: Hypothesis) -> Estimate:
         found = _independent(model, hypothesis, size)
     else:
         found = _by_subject(model, hypothesis, size)
-    if found.value is None or not isinstance(model.observations, Abundances):
+    if (
+        found.value is None
+        or found.unscaled is None
+        or not isinstance(model.observations, Abundances)
+    ):
         return found
-    return replace(found, value=found.value / np.log(2), unscaled=found.unscaled / np.log(2) ** 2)  # type: ignore[operator]
+    return replace(found, value=found.value / np.log(2), unscaled=found.unscaled / np.log(2) ** 2)
 
 
 def _size(model: Model, hypothesis: Hypothesis) -> Floats:
@@ -81,7 +85,9 @@ def _size(model: Model, hypothesis: Hypothesis) -> Floats:
         counted = Additive(
             np.zeros((len(n), 1)), own, own + (n.max(axis=1) == 0)[:, None], np.zeros(1)
         )
-        return 1 / hypothesis.examine(Fitted.of(design, counted), equal_var=True).unscaled
+        return 1 / np.asarray(
+            hypothesis.examine(Fitted.of(design, counted), equal_var=True).unscaled
+        )
 
     return in_slabs(by_count, n.shape[1], len(n))
 
@@ -146,7 +152,7 @@ def _by_subject(model: Model, hypothesis: Hypothesis, size: Floats) -> Estimate:
     found, traces = model.each(examined, len(maps))
     noise = calibrated(traces, support if rank == 1 else support.together(), subjects, equal_var)
     if rank > 1:
-        noise = in_the_tail(noise, np.ravel(found.ss) / (rank * variance), rank)
+        noise = in_the_tail(noise, np.asarray(found.ss)[0] / (rank * variance), rank)
     values, dims = (found.ss, found.value, found.unscaled), 1 if rank == 1 else noise.dims[None]
     inflation, df = np.atleast_2d(noise.inflation, noise.df)
     return Estimate(subjects.within, rank, *values, inflation, dims, df, size)

@@ -67,7 +67,7 @@ class Fitted:
             ss = ss * (ss > observations.rounding)
         elif observations.within is None:
             most = np.maximum(self.fit.fitted, observations.counts)
-            seen = most > _ONLY_ADDED * observations.added * observations.sizes
+            seen = most > _ONLY_ADDED * np.asarray(observations.added) * observations.sizes
             df = np.clip(np.round(np.sum(self.row_df * seen, axis=0), 1), 0, all_df)
         if not (self.of_cells or self.design.n_offsets):
             kurtosis = n * self.fourth_powers.sum(axis=0) / ss**2

@@ -167,7 +167,9 @@ class Gap:
         """That the gap is zero, or constant if it has an anchor."""
 
         def examined(slab: Slab) -> tuple[Floats, Traces | None]:
-            return slab.ss, slab.covariances and slab.covariances.traces(slab.precision)
+            return slab.ss, None if slab.covariances is None else slab.covariances.traces(
+                slab.precision
+            )
 
         ss, traces = self.each(examined)
         noise = self.calibrated(traces)

@@ -50,6 +50,20 @@ def sliced(record: Record, genes: slice | Ints | Bools) -> Record:
     return _map(lambda array: of_genes(array, genes), record)
 
 
+def compacted(record: Record, genes: Bools) -> Record:
+    """`sliced`, but large arrays are overwritten, so that they need not fit in memory twice."""
+    kept = np.flatnonzero(genes)
+
+    def compact(array: Floats) -> Floats:
+        if array.size < 64 * SLAB or array.ndim != 2 or array.shape[1] == 1:
+            return of_genes(array, kept)
+        for rows in spans(len(array), SLAB / array.shape[1]):
+            array[rows, : len(kept)] = array[rows].take(kept, axis=1)
+        return array[:, : len(kept)]
+
+    return _map(compact, record)
+
+
 def _map(function: Callable[..., Any], first: Any, *others: Any) -> Any:
     if isinstance(first, np.ndarray):
         return function(first, *others)

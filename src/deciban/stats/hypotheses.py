@@ -168,7 +168,9 @@ class Constraint:
             exposed = weighted_sum(shares, fitted.cell_variances)[None]
         if fitted.of_cells:  # as for two groups of cells, the noise is at least the null's
             about_null = observations.squares(null).sum(axis=0) / observations.n.sum(axis=0)
-            noise = np.fmax(fitted.cell_variances, np.fmax(about_null, observations.floor))
+            noise = np.fmax(
+                fitted.cell_variances, np.fmax(about_null, np.asarray(observations.floor))
+            )
             ss, exposed = ss if equal_var else ss / weighted_sum(shares, noise), None
         if rank > 1:
             return Contrast(ss[None], None, None, exposed)

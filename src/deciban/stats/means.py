@@ -74,7 +74,8 @@ class Means:
 
     def mapped(self, function: Callable[[str, Floats], Floats]) -> Self:
         arrays = {field.name: getattr(self, field.name) for field in fields(self)}
-        return type(self)(**{k: v if v is None else function(k, v) for k, v in arrays.items()})
+        changed: Any = {k: v if v is None else function(k, v) for k, v in arrays.items()}
+        return type(self)(**changed)
 
     def take(self, means: Ints) -> Self:
         return self.mapped(lambda _, rows: rows[means])
@@ -133,7 +134,7 @@ def difference(
     dispersions: Any = [fitted.observations.dispersion] * 2
     between: Any = 0
     if fitted.design.n_offsets:
-        between = np.maximum(wald - plain, 0) / (own.spread + other.spread)
+        between = np.maximum(wald - plain, 0) / (np.asarray(own.spread) + other.spread)
         plain = np.maximum(wald, plain)
     effect = value * np.sqrt(plain / wald)
     effect = np.copysign(np.clip(np.abs(effect), _LEAST_EFFECT, 50), effect)

@@ -105,7 +105,7 @@ class Model:
         z /= np.sqrt(in_unit @ self.typical)[:, None]
         z = np.nan_to_num(z / np.linalg.norm(z, axis=0))
         sizes = np.linalg.eigvalsh(z @ z.T)
-        df = np.count_nonzero(sizes > 0.02 * np.median(sizes[len(sizes) // 2 :]))
+        df = int(np.sum(sizes > 0.02 * np.median(sizes[len(sizes) // 2 :])))
         squared_correlation = (df * np.sum(sizes**2) / np.sum(sizes) ** 2 - 1) / max(df - 1, 1)
         return (
             float(np.fmin(1 / (self.n_genes * squared_correlation), 1))

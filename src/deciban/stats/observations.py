@@ -57,7 +57,7 @@ class Additive:
         n = shared_if_equal(present).astype(float)
         offset = values[present.argmax(axis=0), np.arange(values.shape[1])]
         centred = values - offset if n.all() else np.where(present, values - offset, 0)
-        return cls(centred, n, n if weights is None else n * np.fmax(weights, 0), offset)
+        return cls(centred, n, n.copy() if weights is None else n * np.fmax(weights, 0), offset)
 
     @cached_property
     def _mean(self) -> Floats:

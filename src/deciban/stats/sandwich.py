@@ -130,7 +130,7 @@ class Clusters:
             square = own @ (own - 2 * lengths) + np.sum((explained.T @ explained) ** 2)
             visible = mean / max(influence @ influence, 1e-300)
             found.append((mean**2 / square, min(visible, 1)) if visible > 1e-6 else (1, 0))
-        return Support(*np.array(found, dtype=float).T[..., None])  # type: ignore[arg-type]
+        return Support(*np.array(found, dtype=float).T[..., None])
 
     def parts(self, fitted: Fitted, maps: Floats) -> tuple[Floats, Floats, Floats]:
         """Genes first: how the maps move with the equations, and each subject's part and offset."""
@@ -216,7 +216,7 @@ def _cubes(squares: Floats, count: Floats) -> Floats:
 
 
 def in_the_tail(noise: Calibration, f: Floats, rank: Floats | int) -> Calibration:
-    """For a form of this size. Far out, its largest component alone sets how fast the tail falls."""
+    """For a form of this size. Far out, its largest component sets how fast the tail falls."""
     f = f / noise.inflation
     skewed = noise.dims**-3 / _cubes(1 / noise.dims, np.maximum(rank, noise.dims)) ** 2
     dims = noise.dims + (skewed - noise.dims) * np.clip(

@@ -103,7 +103,7 @@ def _are_whole(rows: Floats) -> bool:
 
 
 def _on_lattice(rows: Floats) -> bool:
-    """Whether most rows' values are whole multiples of their least, though rounded to save space."""
+    """Whether most rows' values are whole multiples of their least, though they were rounded."""
     multiples = rows / _least(rows)
     small = multiples[(multiples > 1.5) & (multiples < 9.5)]
     return len(small) > 20 and bool(np.mean(np.abs(small - np.round(small)) < 0.03) > 0.8)
@@ -113,7 +113,9 @@ def _is_normalised(rows: Floats) -> bool:
     """Whether rows have equal totals, or are counts times a factor. Equal rows show nothing."""
     totals, ordered = rows.sum(axis=1), np.sort(rows[:2], axis=1)
     equal = len(rows) > 2 and np.ptp(totals) < 1e-4 * totals[0]
-    return bool(equal and not np.allclose(*ordered, rtol=1e-2, atol=0)) or _on_lattice(rows)
+    return bool(
+        equal and not np.allclose(ordered[0], ordered[1], rtol=1e-2, atol=0)
+    ) or _on_lattice(rows)
 
 
 def _thirds(rows: Floats) -> tuple[Floats, Floats]:

@@ -57,7 +57,7 @@ class Slopes:
             rows_by_code(stratum),
         )
         features: list[Floats] = []
-        places, slopes = [], []
+        places, slopes = list[tuple[int, int]](), []
         for own in np.flatnonzero(np.diff(starts[bounds])):
             rows, entries = by_stratum[own], slice(*starts[bounds[own : own + 2]])
             columns, root = np.unique(deviations.indices[entries]), np.sqrt(weights[rows])
@@ -76,4 +76,5 @@ class Slopes:
             return None
         values, row, column = map(np.concatenate, zip(*slopes, strict=True))
         rows = sparse.csr_array((values, (row, column)), (len(places), matrix.shape[1]))
-        return cls(np.column_stack(features), *np.array(places).T, rows)
+        feature_of, stratum_of = np.array(places).T
+        return cls(np.column_stack(features), feature_of, stratum_of, rows)

@@ -59,10 +59,8 @@ class Subjects:
             fixed = Fitted(blocks, free, free.fit(blocks, tolerance=ROUGH / 4))
             within = replace(fixed.fit, fitted=fixed.fit.fitted[:-count])
             df = fixed.factored.rank - plain.factored.rank
-            return _Strata(
-                (fixed if separable else plain).residuals, own.gain(within, plain.fit), df.astype(float),
-                plain.fit.weights.sum(axis=0),
-            )  # fmt: skip
+            residuals, ss = (fixed if separable else plain).residuals, own.gain(within, plain.fit)
+            return _Strata(residuals, ss, df.astype(float), plain.fit.weights.sum(axis=0))
 
         strata = in_slabs(analysed, n_genes, len(blocks.cell))
         within = Variances.of(strata.within, observations, assumed)
@@ -105,7 +103,7 @@ class Subjects:
         return np.clip(offsets * (1 + 1 / (self.ratio * self.information)), 0, 1)
 
     def df(self, share: Floats, square: Floats, *, moderated: bool) -> Floats:
-        """Satterthwaite's, for variances whose shares between subjects have this mean and square."""
+        """Satterthwaite's, for variances whose shares between have this mean and square."""
         within = self.within.df - (0 if moderated else self.within.prior.df)
         between = self.between_df if moderated else self.own_between_df
         others = np.maximum(1 - 2 * share + square, 0)

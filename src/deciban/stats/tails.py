@@ -40,7 +40,7 @@ def log_f_pvalues(f: Floats, r: Floats | int, v: Floats) -> Floats:
         return log_f_tail(f, r, v)
 
     def from_table(f: Floats, v: float) -> Floats:
-        log_p = tabulated(lambda t: log_f_tail(t * t, r, v), np.sqrt(f), step=r**-0.5 / 16)
+        log_p = tabulated(lambda t: log_f_tail(t * t, r, v), np.sqrt(f), step=float(r) ** -0.5 / 16)
         return np.minimum(log_p, 0, out=log_p)
 
     return mostly_shared(from_table, lambda f, v: log_f_tail(f, r, v), f, v)

@@ -61,7 +61,9 @@ class Variances:
                 # Nor can few residuals show that variances are all alike: 1 / df has this error.
                 doubt = (np.sum(df * telling) + 1) ** -0.5
                 prior = replace(prior, df=share * prior.df / (1 + doubt * prior.df))
-        elif (floor := observations.floor) is None:
+        elif observations.floor is not None:
+            floor = observations.floor
+        else:
             # With no prior, a gene that varies only between groups still needs a finite score.
             floor = np.finfo(float).eps * observations.spread / observations.weights.sum(axis=0)
         total_df = df + prior.df
