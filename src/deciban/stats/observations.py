@@ -265,7 +265,7 @@ def deviance(ratio: Floats, counting: Floats, dispersion: Floats) -> Floats:
     """The negative binomial deviance of a count of 1 / `counting`, from `ratio` times as much."""
     dispersion = np.maximum(dispersion, 1e-12 * np.minimum(counting, 1))
     total = counting + dispersion
-    change = (ratio - 1) * (dispersion / total)
+    change = np.asarray((ratio - 1) * (dispersion / total))
     np.log1p(change, out=change)
     change *= total / dispersion
     change -= np.log(ratio)

@@ -71,7 +71,7 @@ class Slopes:
                     features.append(np.zeros(len(stratum)))
                 features[feature][rows] = direction * root
                 slopes.append((direction @ block, np.full(len(columns), len(places)), columns))
-                places.append((feature, own))
+                places.append((feature, int(own)))
         if not places:
             return None
         values, row, column = map(np.concatenate, zip(*slopes, strict=True))
