@@ -1,6 +1,5 @@
 """Each tool's statistics for one analysis: a model, its estimate, and a reading of that."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
@@ -12,6 +11,7 @@ from .._study.arguments import Arguments
 from .._study.axis import value_at
 from .._study.groups import too_few_subjects
 from .._study.limits import UntestableError
+from .._threads import in_threads
 from .._types import Floats
 from ..stats.area import area_under
 from ..stats.area_test import area_log_pvalues
@@ -193,14 +193,19 @@ def _of_curves(
     """`read` scores a gap, and may give its own version of it. If `tested`, it needs replicates."""
     assert analysis.layout is not None
     curves, depths = Curves.of(model, analysis.layout), observed.summary.depths
-    parts, gaps = [], defaultdict(list)
-    for gap in curves.gaps():
-        found, (se, df) = read(gap), gap.band
-        for name, own in (("gap", gap.shown), ("gap_se", se), ("gap_df", df[None])):
-            gaps[name].append(found.pop(name, own))
-        size = area_under(gap.knots, gap.shown)
-        parts.append(found | {name: row[None] for name, row in vars(size).items()})
-    arrays = {name: np.concatenate(own) for name, own in gaps.items()}
+
+    def scored(comparison: int) -> Statistics:
+        gap = curves.gap(comparison)
+        (se, df), size = gap.band, vars(area_under(gap.knots, gap.shown))
+        areas = {name: row[None] for name, row in size.items()}
+        return {"gap": gap.shown, "gap_se": se, "gap_df": df[None], **areas, **read(gap)}
+
+    parts = list(in_threads(scored, range(len(analysis.labels))))
+    shapes = [part.pop("shapes") for part in parts if "shapes" in part]
+    arrays = {
+        name: np.concatenate([part.pop(name) for part in parts])
+        for name in ("gap", "gap_se", "gap_df")
+    }
     if tested and not (arrays["gap_df"] > 0).any():
         if model.subjects is not None:
             raise too_few_subjects(analysis.cohort.table)
@@ -210,7 +215,7 @@ def _of_curves(
         mean += np.log2(1e6 / depths.library)
     arrays |= {"curve_mean": mean, "curve_se": curves.se, "curve_n": curves.n}
     statistics = _joined(parts) | variance_statistics(curves.variances, arrays["gap_df"])
-    return Scores(statistics, curves.variances.prior, weights, arrays)
+    return Scores(statistics, curves.variances.prior, weights, arrays, shapes)
 
 
 REPLICATES = (
@@ -222,12 +227,9 @@ REPLICATES = (
 def _evidence_for_curves(
     model: Model, arguments: Arguments, analysis: Analysis, observed: Observed
 ) -> Scores:
-    shapes = []
-
     def read(gap: Gap) -> Statistics:
         assert analysis.known is not None
         found = curve_evidence(gap, model.observations.level, model.independence)
-        shapes.append(found.shapes)
         onset = value_at(found.onset, *analysis.known, arguments.x_scale)
         by_gene = reported(found.log_k) | {
             "probability": found.probability,
@@ -237,8 +239,7 @@ def _evidence_for_curves(
         return {name: row[None] for name, row in by_gene.items()} | {
             "gap": found.gap,
             "gap_se": found.gap_sd,
+            "shapes": found.shapes,
         }
 
-    scores = _of_curves(model, analysis, observed, None, read, tested=True)
-    scores.shapes.extend(shapes)
-    return scores
+    return _of_curves(model, analysis, observed, None, read, tested=True)

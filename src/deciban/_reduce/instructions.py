@@ -18,17 +18,26 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, kind: Any) -
 
 
 @intrinsic
-def add_four(_: Any, slots: Any, at: Any, values: Any) -> Any:
-    """Add a tuple of four numbers to `slots[at : at + 4]` at once."""
+def add_four(_: Any, slots: Any, at: Any, value: Any, linear: Any, square: Any) -> Any:
+    """Add `value * linear + value ** 2 * square` to `slots[at : at + 4]` at once."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        lanes = ir.Constant(vector := ir.VectorType(ir.DoubleType(), 4), None)
+        vector, fused = ir.VectorType(ir.DoubleType(), 4), ("contract",)
+        values, first, second = (ir.Constant(vector, None) for _ in range(3))
         for lane in range(4):
-            lanes = builder.insert_element(lanes, builder.extract_value(args[2], lane), _INT(lane))
+            values = builder.insert_element(values, args[2], _INT(lane))
+            first = builder.insert_element(first, builder.extract_value(args[3], lane), _INT(lane))
+            second = builder.insert_element(
+                second, builder.extract_value(args[4], lane), _INT(lane)
+            )
+        factors = builder.fadd(builder.fmul(values, second, flags=fused), first, flags=fused)
         address = _address(context, builder, signature, args, vector)
-        builder.store(builder.fadd(builder.load(address, align=8), lanes), address, align=8)
+        products = builder.fmul(values, factors, flags=fused)
+        total = builder.fadd(builder.load(address, align=8), products, flags=fused)
+        builder.store(total, address, align=8)
 
-    return types.void(slots, at, types.UniTuple(types.float64, 4)), generate
+    four = types.UniTuple(types.float64, 4)
+    return types.void(slots, at, types.float64, four, four), generate
 
 
 @intrinsic

@@ -80,13 +80,18 @@ def _add(
     at = uint64(index) * uint64(_stride(shape))
     counts[index] += value > 0
     if len(shape[0]):
-        first = value * weights[0]
-        second = first * value
-        add_four(slots, at, (first, second, second * value, second * value * value))
+        square, weight = value * value, weights[0]
+        add_four(
+            slots,
+            at,
+            value,
+            (weight, 0.0, weight * square, 0.0),
+            (0.0, weight, 0.0, weight * square),
+        )
         for feature in range(len(shape[1])):
             slots[at + uint64(4 + feature)] += value * features[row, feature]
     else:
-        add_four(slots, at, (value, value * value, value * weights[1], value * weights[2]))
+        add_four(slots, at, value, (1.0, 0.0, weights[1], weights[2]), (0.0, 1.0, 0.0, 0.0))
 
 
 @inline

@@ -90,10 +90,12 @@ def knot_widths(widths: Floats) -> Floats:
 
 def absolute_area(gaps: Floats, widths: Floats) -> Floats:
     """The area under |gap|, for knots by genes. A segment that crosses zero is two triangles."""
-    sizes = np.abs(gaps)
-    ends, crossing = sizes[:-1] + sizes[1:], np.minimum(gaps[:-1] * gaps[1:], 0)
+    sizes, crossing = np.abs(gaps), gaps[:-1] * gaps[1:]
+    heights = sizes[:-1] + sizes[1:]
     # Where they cross, (d1^2 + d2^2) / (|d1| + |d2|) = |d1| + |d2| + 2 d1 d2 / (|d1| + |d2|).
-    heights = ends / 2 + crossing / np.maximum(ends, np.finfo(float).tiny)
+    np.divide(np.minimum(crossing, 0, out=crossing), heights + np.finfo(float).tiny, out=crossing)
+    heights /= 2
+    heights += crossing
     return weighted_sum(widths, heights)
 
 

@@ -1,7 +1,7 @@
 """Each group's curve, and the gaps between them, from a model whose means are their heights."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -60,42 +60,45 @@ class Curves:
                 se[rows] = np.sqrt(weights**2 @ np.nan_to_num(se[rows]) ** 2) + 0 * se[rows]
         return cls(model, layout, model.variances(found.residuals), mean, se, found.n, found)
 
-    def gaps(self) -> Iterator[Gap]:
+    @cached_property
+    def _typical(self) -> tuple[Fitted, Means, Floats]:
+        """A typical gene's fit, its means, and the variances of its gaps."""
+        n = self.model.observations.n.mean(axis=1, keepdims=True)
+        blank = Additive(np.zeros(n.shape), n, self.model.typical[:, None], np.zeros(1))
+        typical = Fitted.of(self.model.design, blank)
+        means = _all_means(self.layout, typical)[0]
+        return typical, means, _wald(*_sides(self.layout, means))
+
+    def gap(self, comparison: int) -> Gap:
         model, layout, found, variances = self.model, self.layout, self._found, self.variances
-        n = model.observations.n.mean(axis=1, keepdims=True)
-        blank = Additive(np.zeros(n.shape), n, model.typical[:, None], np.zeros(1))
-        typical = Fitted.of(model.design, blank)
-        means = _all_means(layout, typical)[0]
-        typical_wald = _wald(*_sides(layout, means))
-        for comparison, (knots, rows) in enumerate(
-            zip(layout.gap_knots, layout.gap_rows, strict=True)
-        ):
-            maps = layout.gap_maps(comparison, means.n[: layout.n_means, 0])
-            maps = np.pad(maps, ((0, 0), (0, model.design.plan.size - layout.n_means)))
-            value, unscaled = found.gaps.value[rows], found.gaps.unscaled[rows]
-            uneven, repeated = np.ones((len(knots), 1)), None
-            variance: Any = variances.moderated
-            if model.subjects is not None:
-                repeated = Repeated(model, maps, found.coefficients)
-                variance, covariance = variance * unscaled / found.wald[rows], repeated.typical
-            else:
-                covariance = maps @ typical.factored.solve(maps.T)
-                if found.gaps.exposed is None and not model.assumed.equal_var:
-                    variance = 1  # cells have dispersions of their own, which are in `unscaled`
-                elif not model.assumed.equal_var:
-                    noise = np.asarray(found.gaps.exposed)[rows], found.residuals, variances
-                    uneven = unevenness(*noise)
-                    variance = variance * np.fmax(own_excess(*noise) / np.fmax(uneven, 1), 1)
-                variance = variance * unscaled / typical_wald[rows]
-            scale = np.sqrt(variance)
-            tested = ~np.isnan(value) & (scale > 0) & (scale < np.inf)
-            if not tested.all():
-                value = np.where(tested, value, 0)
-                scale = np.where(tested, scale, np.fmax.reduce(np.where(tested, scale, np.nan)))
-            yield Gap(
-                knots, self._shown(comparison), value, scale, shared_if_equal(tested), covariance,
-                layout.anchor(knots), uneven, variances, repeated,
-            )  # fmt: skip
+        typical, means, typical_wald = self._typical
+        knots, rows = layout.gap_knots[comparison], layout.gap_rows[comparison]
+        maps = layout.gap_maps(comparison, means.n[: layout.n_means, 0])
+        maps = np.pad(maps, ((0, 0), (0, model.design.plan.size - layout.n_means)))
+        value, unscaled = found.gaps.value[rows], found.gaps.unscaled[rows]
+        uneven, repeated = np.ones((len(knots), 1)), None
+        variance: Any = variances.moderated
+        if model.subjects is not None:
+            repeated = Repeated(model, maps, found.coefficients)
+            variance, covariance = variance * unscaled / found.wald[rows], repeated.typical
+        else:
+            covariance = maps @ typical.factored.solve(maps.T)
+            if found.gaps.exposed is None and not model.assumed.equal_var:
+                variance = 1  # cells have dispersions of their own, which are in `unscaled`
+            elif not model.assumed.equal_var:
+                noise = np.asarray(found.gaps.exposed)[rows], found.residuals, variances
+                uneven = unevenness(*noise)
+                variance = variance * np.fmax(own_excess(*noise) / np.fmax(uneven, 1), 1)
+            variance = variance * unscaled / typical_wald[rows]
+        scale = np.sqrt(variance)
+        tested = ~np.isnan(value) & (scale > 0) & (scale < np.inf)
+        if not tested.all():
+            value = np.where(tested, value, 0)
+            scale = np.where(tested, scale, np.fmax.reduce(np.where(tested, scale, np.nan)))
+        return Gap(
+            knots, self._shown(comparison), value, scale, shared_if_equal(tested), covariance,
+            layout.anchor(knots), uneven, variances, repeated,
+        )  # fmt: skip
 
     def _shown(self, comparison: int) -> Floats:
         layout, x = self.layout, self.layout.gap_knots[comparison]

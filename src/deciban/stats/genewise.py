@@ -12,7 +12,7 @@ from .._types import Bools, Floats, Ints
 
 Record = TypeVar("Record")
 
-SLAB = 1 << 16  # elements in one array of a slab of genes: several of them fit a core's cache
+SLAB = 1 << 17  # elements in one array of a slab of genes: with fewer, threads queue for the GIL
 _NARROWEST = 32  # genes, below which NumPy's loops are all overhead
 
 

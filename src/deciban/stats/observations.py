@@ -195,6 +195,8 @@ class Abundances:
         coefficients = Factored.of(design.plan, weights).solve(design.backward @ (weights * logs))
         if start is None and design.rank == len(self.counts):  # every row has its own mean
             return self.at(design, coefficients)
+        if self.within is not None:  # sums of many cells start close, and 1 in 1,000 is plenty
+            tolerance = max(tolerance, ROUGH / 2)
         genes, own, moving = np.arange(coefficients.shape[1]), self, coefficients
         for _ in range(_MOST_STEPS):
             step = own._newton_step(design, moving)
