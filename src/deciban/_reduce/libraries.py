@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from .._threads import in_threads, spans
-from .blocks import can_compile
-from .containers import DamagedError, arrays, dense_values, is_csc
+from .blocks import COMPILE_ABOVE, can_compile
+from .containers import DamagedError, arrays, dense_values, frozen, is_csc
 from .plan import Plan
 from .sums import Libraries
 from .tiles import DENSE_TILE, SPARSE_TILE
@@ -16,15 +16,22 @@ from .tiles import DENSE_TILE, SPARSE_TILE
 
 def libraries_of(block: Any, plan: Plan, threads: int) -> Libraries:
     """Over the plan's counted columns, and only of the rows that it uses. NaN is skipped."""
-    if sparse.issparse(block) and can_compile():
-        n_lines = len(block.indptr) - 1
-        work, runs = _sparse, spans(n_lines, SPARSE_TILE * n_lines / max(block.nnz, 1))
+    if _suits_kernels(block, plan) and can_compile():
+        n_lines = block.shape[is_csc(block)]
+        work, runs = _compiled, spans(n_lines, SPARSE_TILE * n_lines / max(block.size, 1))
     else:
         work, runs = _dense, spans(block.shape[0], DENSE_TILE / block.shape[1])
     total = Libraries.empty(slice(0, block.shape[0]))
     for part in in_threads(partial(work, block, plan), runs, threads):
         total.add(part)
     return total
+
+
+def _suits_kernels(block: Any, plan: Plan) -> bool:
+    if sparse.issparse(block):
+        return True
+    plain = block.flags.c_contiguous and block.dtype.isnative and block.dtype.char not in "eg"
+    return plain and block.size > COMPILE_ABOVE and bool(np.all(plan.counted))
 
 
 @np.errstate(all="ignore")
@@ -43,10 +50,15 @@ def _dense(block: Any, plan: Plan, run: slice) -> Libraries:
     return part
 
 
-def _sparse(block: Any, plan: Plan, run: slice) -> Libraries:
+def _compiled(block: Any, plan: Plan, run: slice) -> Libraries:
     from .kernels import column_libraries, row_libraries
 
-    (data, indices, indptr), counted = arrays(block), np.asarray(plan.counted)
+    if sparse.issparse(block):
+        data, indices, indptr = arrays(block)
+    else:  # full rows, whose indices are never looked at
+        data, indices = frozen(block.reshape(-1)), frozen(np.zeros(0, np.uint32))
+        indptr = frozen(np.arange(len(block) + 1) * block.shape[1])
+    counted = np.asarray(plan.counted)
     lines, log = indptr[run.start : run.stop + 1], plan.scale.log if plan.needs_totals else 0
     if is_csc(block):
         part = Libraries.empty(slice(0, block.shape[0]))
