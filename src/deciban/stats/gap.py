@@ -134,8 +134,7 @@ class Gap:
             if own is None:
                 return work(Slab(genes, z, *shared, constant, None))
             if not tested.all():
-                both = tested.T[:, None] & tested.T[..., None]
-                own = Covariances(*(np.where(both, stack, 0) for stack in vars(own).values()))
+                own = own.only(tested)
             if len(sizes) < len(self.knots):
                 inverse = (
                     directions @ precision(directions.T @ own.model @ directions) @ directions.T

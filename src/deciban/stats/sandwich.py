@@ -30,12 +30,24 @@ class Covariances:
     observed: Floats
     offsets: Floats
     """The part of `model` that the subjects' offsets make."""
+    parts: Floats
+    """Genes by estimates by subjects, whose outer products add up to `observed`."""
+
+    def only(self, estimates: Bools) -> Self:
+        """With zeros for the others. `estimates` has the genes last."""
+        rows = estimates.T[..., None]
+        stacks = (
+            np.where(rows & rows.mT, own, 0) for own in (self.model, self.observed, self.offsets)
+        )
+        return type(self)(*stacks, np.where(rows, self.parts, 0))  # type: ignore[call-arg]
 
     def traces(self, metric: Floats) -> "Traces":
         """Of a quadratic form in the estimates."""
         forms = [metric @ own for own in (self.model, self.observed, self.offsets)]
         squares = (np.einsum("gij,gji->g", own, own) for own in forms)
-        return Traces(*(np.einsum("gii->g", own) for own in forms), *squares)
+        each = np.einsum("gks,gks->sg", self.parts, metric @ self.parts)
+        sums = (np.einsum("gii->g", own) for own in forms)
+        return Traces(*sums, *squares, np.sum(each**2, axis=0))  # type: ignore[call-arg]
 
     def along(self, directions: Floats) -> "Traces":
         """Of linear forms, given as genes by forms by estimates."""
@@ -53,6 +65,8 @@ class Traces:
     model_square: Floats | None = None
     observed_square: Floats | None = None
     offsets_square: Floats | None = None
+    subjects_square: Floats | None = None
+    """Of each subject's part in `observed`, summed."""
 
 
 @dataclass(frozen=True)
@@ -71,13 +85,20 @@ class Support:
     df: Floats
     visible: Floats
     """The share of the variance that they show at all. A lone subject's does not."""
+    subjects: Floats
+    """How many equal subjects they are worth."""
     best_df: float = 0
     """Of the best-supported estimate. Uneven weights average out in products of two."""
 
     def together(self) -> Self:
         weights = self.visible / max(self.visible.sum(), 1e-300)
         df = 1 / np.sum(weights / self.df, keepdims=True)
-        return type(self)(np.nan_to_num(df[0], posinf=1), self.visible.mean(axis=0), self.df.max())
+        return type(self)(
+            np.nan_to_num(df[0], posinf=1),
+            self.visible.mean(axis=0),
+            self.subjects.max(axis=0),
+            self.df.max(),
+        )
 
 
 class Clusters:
@@ -129,7 +150,12 @@ class Clusters:
             mean = own.sum() - lengths.sum()
             square = own @ (own - 2 * lengths) + np.sum((explained.T @ explained) ** 2)
             visible = mean / max(influence @ influence, 1e-300)
-            found.append((mean**2 / square, min(visible, 1)) if visible > 1e-6 else (1, 0))
+            shown = own - lengths
+            found.append(
+                (mean**2 / square, min(visible, 1), mean**2 / (shown @ shown))
+                if visible > 1e-6
+                else (1, 0, 1)
+            )
         return Support(*np.array(found, dtype=float).T[..., None])
 
     def parts(self, fitted: Fitted, maps: Floats) -> tuple[Floats, Floats, Floats]:
@@ -146,8 +172,8 @@ class Clusters:
 
     def covariances(self, fitted: Fitted, maps: Floats, variance: Floats) -> Covariances:
         moved, scores, offsets = self.parts(fitted, maps)
-        observed = scores @ scores.mT / variance[:, None, None]
-        return Covariances(moved @ maps.T, observed, offsets @ offsets.mT)
+        scores /= np.sqrt(variance)[:, None, None]
+        return Covariances(moved @ maps.T, scores @ scores.mT, offsets @ offsets.mT, scores)
 
     def variances(self, fitted: Fitted, maps: Floats, variance: Floats) -> Traces:
         """The diagonals of `covariances`."""
@@ -171,9 +197,7 @@ def calibrated(traces: Traces, support: Support, subjects: Subjects, trusted: bo
         return Calibration(subjects.moderated(share), dims, df)
     telling, v = subjects.within.telling & (subjects.within.residual > 0), support.df
     if traces.observed_square is not None:
-        fewer = _lumping(
-            traces.observed_square / traces.observed**2, dims, np.full(1, support.best_df), telling
-        )
+        fewer = _lumping(traces, dims, support, telling)
         own_df = subjects.df(share, share**2, moderated=False)
         dims, df, own_df = dims / fewer, np.maximum(df / fewer, np.minimum(df, v)), own_df / fewer
 
@@ -192,19 +216,28 @@ def calibrated(traces: Traces, support: Support, subjects: Subjects, trusted: bo
     return Calibration(np.maximum(inflation, 1e-3), dims, df)
 
 
-def _lumping(observed: Floats, dims: Floats, df: Floats, telling: Bools) -> Floats:
+def _lumping(traces: Traces, dims: Floats, support: Support, telling: Bools) -> Floats:
     """If a few shapes make most of the noise, a form has this many times fewer dimensions.
 
-    `observed` is the sum of the squared shares of the sandwich's components, which few subjects
-    raise by chance (Huynh and Feldt 1976), and less so the more one component stands out.
+    The squared shares of the sandwich's components show that. Few subjects raise them by chance
+    (Huynh and Feldt 1976), and less so the more one component stands out. An outlying subject raises
+    them too, but adds the same to the form whichever group it is in.
     """
+    observed, by_subject = (
+        np.asarray(own) / traces.observed**2
+        for own in (traces.observed_square, traces.subjects_square)
+    )
+    df = support.best_df
     mean = np.zeros(1)
     for _ in range(3):
         typical = np.clip((1 + mean) / dims, 1 / dims, 1)
-        own = np.minimum(observed + (8 / (df + 4)) ** 2 * (_cubes(typical, dims) - typical**2), 1)
+        outlying = by_subject - (1 + 2 * typical) / (1 + 2 * typical / df) / support.subjects
+        own = np.minimum(
+            observed - outlying + (8 / (df + 4)) ** 2 * (_cubes(typical, dims) - typical**2), 1
+        )
         excess = np.where(df > 1.5, dims * (df * own - 1) / (df + 1 - 2 * own), dims) - 1
         mean = _mean(excess, telling)
-    belief = _belief(excess - mean, 4 / df**2, telling)
+    belief = _belief(excess - mean, np.full(1, 4 / df**2), telling)
     return np.clip(1 + mean + belief * np.nan_to_num(excess - mean), 1, dims)
 
 
