@@ -186,7 +186,7 @@ def test_missing_values(covariate):
     table = db.get.results(adata, "rvm", group="Cold").set_index("gene").loc[adata.var_names]
     # limma drops a column where a gene's design loses rank, and so changes the contrast.
     full = (
-        np.array([np.linalg.matrix_rank(design[~np.isnan(y)]) for y in adata.X.T])
+        np.array([np.linalg.matrix_rank(design * ~np.isnan(y)[:, None]) for y in adata.X.T])
         == design.shape[1]
     )
     assert full.sum() > 900

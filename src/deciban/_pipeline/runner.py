@@ -10,6 +10,7 @@ from anndata import AnnData
 
 from .. import _store
 from .._messages import logger, warn, with_progress
+from .._store.lock import one_writer
 from .._study.analysis import Analysis
 from .._study.arguments import Arguments
 from .._study.curves import plan_curves
@@ -42,7 +43,8 @@ def run(
             warn(caveat)  # before writing, in case warnings are errors
         names = inspect.signature(tool).parameters
         result = assemble(name, names, study, values.scale, outcomes, failures)
-        adata = adata.copy() if arguments.copy else adata
+        with one_writer():
+            adata = adata.copy() if arguments.copy else adata
         _store.write(adata, key, result)
     return adata if arguments.copy else None
 

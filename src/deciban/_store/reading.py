@@ -22,6 +22,7 @@ from .layout import (
     refuse_newer,
     strength,
 )
+from .lock import one_writer
 
 _FEW_COUNTS = 5
 
@@ -44,6 +45,7 @@ def _entries(adata: AnnData) -> dict[str, Any]:
 class Stored:
     """A result as read back from an AnnData."""
 
+    @one_writer()
     def __init__(self, adata: AnnData, key: str, *tools: str) -> None:
         known = _entries(adata)
         if key not in known:
@@ -190,7 +192,9 @@ class Stored:
     def array(self, name: str) -> Floats:
         """From `.varm`, with genes first."""
         if name not in self._arrays:  # a lazy object would read it from disk each time
-            self._arrays[name] = np.asarray(self.adata.varm[f"{self.key}_{name}"])
+            with one_writer():
+                stored = self.adata.varm[f"{self.key}_{name}"]
+            self._arrays[name] = np.asarray(stored)
         return self._arrays[name]
 
     def column(self, name: str) -> Floats:

@@ -1,8 +1,6 @@
 """Writing a result: wholly or not at all, and never over the user's own data."""
 
-import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,17 +21,9 @@ from .layout import (
     obs_digest,
     refuse_newer,
 )
+from .lock import one_writer
 from .reading import in_memory
 from .strongest import strongest_columns
-
-_LOCK = threading.Lock()
-
-
-@contextmanager
-def one_writer() -> Iterator[None]:
-    """A write replaces `.var` or `.uns` whole, so of two at once one would be lost."""
-    with _LOCK:
-        yield
 
 
 @dataclass(frozen=True)

@@ -220,8 +220,8 @@ def _lumping(traces: Traces, dims: Floats, support: Support, telling: Bools) -> 
     """If a few shapes make most of the noise, a form has this many times fewer dimensions.
 
     The squared shares of the sandwich's components show that. Few subjects raise them by chance
-    (Huynh and Feldt 1976), and less so the more one component stands out. An outlying subject raises
-    them too, but adds the same to the form whichever group it is in.
+    (Huynh and Feldt 1976), and less so the more one component stands out. An outlying subject
+    raises them too, but adds the same to the form whichever group it is in.
     """
     observed, by_subject = (
         np.asarray(own) / traces.observed**2

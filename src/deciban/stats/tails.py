@@ -15,7 +15,9 @@ def log_f_tail(f: Floats, r: Floats | float, v: Floats | float) -> Floats:
     """log P(F(r, v) > f), finite however far out."""
     f, r, v = np.broadcast_arrays(f, r, v)
     p = special.fdtrc(r, v, f)
-    log_p = np.log(np.maximum(p, _UNDERFLOW))
+    log_p = np.asarray(np.log(np.maximum(p, _UNDERFLOW)))
+    if (near := p > 0.9).any():  # where the upper tail has lost digits
+        log_p[near] = np.log1p(-special.fdtr(r[near], v[near], f[near]))
     if (far := p < _UNDERFLOW).any():
         log_p[far] = _far_tail(r[far] * f[far] / v[far], v[far] / 2, r[far] / 2)
     return log_p

@@ -6,7 +6,7 @@ from anndata import AnnData
 
 from .._messages import listed, logger
 from .._store import Stored
-from .._store.writing import one_writer
+from .._store.lock import one_writer
 from .._types import Floats, Ints
 from ..get._derived import derived, effects
 from ..get._genes import best_first
