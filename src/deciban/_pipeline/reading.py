@@ -56,12 +56,14 @@ class Rows:
         single = cohort.unit is not None or study.weight_layer is not None
         if single or n < _MANY or scale.detection_limit:
             return cls.of_observations(analysis)
+        if _needs_samples(study):
+            if scale.shallow:
+                raise _not_for_cells(study)
+            return cls.of_observations(analysis)
         if scale.abundances and (scale.shallow or n > _VERY_MANY):
-            _refuse_for_cells(study, deep=not scale.shallow)
-            if scale.shallow or not _needs_samples(study):
-                stratum = binned(stratum, analysis.numbers)
-                return cls(analysis, "cells", stratum, analysis.cell[firsts(stratum)])
-        if scale.abundances or _needs_samples(study):
+            stratum = binned(stratum, analysis.numbers)
+            return cls(analysis, "cells", stratum, analysis.cell[firsts(stratum)])
+        if scale.abundances:
             return cls.of_observations(analysis)
         slopes = Slopes.of(analysis.matrix, stratum, weights_of(analysis))
         if slopes is not None and n <= _VERY_MANY:
@@ -89,13 +91,12 @@ def _needs_samples(study: Study) -> bool:
     return bool(study.arguments.hidden_factors) or study.arguments.weights == "voom"
 
 
-def _refuse_for_cells(study: Study, *, deep: bool) -> None:
-    if _needs_samples(study) and not deep:
-        option = "hidden_factors" if study.arguments.hidden_factors else "weights='voom'"
-        raise ValueError(
-            f"{option} is for samples, not for many shallow cells. Pass sample_key, to pool each "
-            "donor's cells, or leave it out."
-        )
+def _not_for_cells(study: Study) -> ValueError:
+    option = "hidden_factors" if study.arguments.hidden_factors else "weights='voom'"
+    return ValueError(
+        f"{option} is for samples, not for many shallow cells. Pass sample_key, to pool each "
+        "donor's cells, or leave it out."
+    )
 
 
 def weights_of(analysis: Analysis) -> Floats:

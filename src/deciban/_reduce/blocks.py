@@ -10,7 +10,15 @@ from scipy import sparse
 
 from .._types import Floats
 from ..stats.codes import members
-from .containers import DamagedError, RepeatedEntriesError, arrays, dense_values, frozen, is_csc
+from .containers import (
+    DamagedError,
+    RepeatedEntriesError,
+    arrays,
+    dense_values,
+    frozen,
+    is_csc,
+    is_plain,
+)
 from .plan import Plan
 from .sums import Sums, as_slice
 from .tiles import SPARSE_TILE, Tile, cut
@@ -78,8 +86,7 @@ def _dense(block: Any, plan: Plan, coefficients: Floats, features: Floats, tile:
     rows, columns = tile.rows, plan.genes[tile.genes]
     centre = np.zeros(len(columns)) if plan.centre is None else plan.centre[0, tile.genes].copy()
     first = int(columns[0])
-    in_place = block.flags.c_contiguous and isinstance(as_slice(columns), slice)
-    if not (in_place and block.dtype.isnative and block.dtype.char not in "eg"):
+    if not (is_plain(block) and isinstance(as_slice(columns), slice)):
         block = dense_values(block, rows, columns).astype(np.float64)
         coefficients, features = coefficients[rows], features[rows]
         first, rows = 0, np.arange(len(rows))

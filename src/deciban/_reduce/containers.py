@@ -74,6 +74,11 @@ def dense_values(block: Any, rows: Ints, columns: Ints) -> Floats:
     return block[rows, run] if isinstance(run, slice) else block[np.ix_(rows, columns)]
 
 
+def is_plain(block: Floats) -> bool:
+    """Whether a kernel can read a dense block where it lies."""
+    return block.flags.c_contiguous and block.dtype.isnative and block.dtype.char not in "eg"
+
+
 def frozen(array: Any) -> Any:
     """A read-only view, so that one compiled kernel serves writable input too."""
     view = np.ascontiguousarray(array).view()

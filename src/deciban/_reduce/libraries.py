@@ -8,7 +8,7 @@ from scipy import sparse
 
 from .._threads import in_threads, spans
 from .blocks import COMPILE_ABOVE, can_compile
-from .containers import DamagedError, arrays, dense_values, frozen, is_csc
+from .containers import DamagedError, arrays, dense_values, frozen, is_csc, is_plain
 from .plan import Plan
 from .sums import Libraries
 from .tiles import DENSE_TILE, SPARSE_TILE
@@ -30,8 +30,7 @@ def libraries_of(block: Any, plan: Plan, threads: int) -> Libraries:
 def _suits_kernels(block: Any, plan: Plan) -> bool:
     if sparse.issparse(block):
         return True
-    plain = block.flags.c_contiguous and block.dtype.isnative and block.dtype.char not in "eg"
-    return plain and block.size > COMPILE_ABOVE and bool(np.all(plan.counted))
+    return is_plain(block) and block.size > COMPILE_ABOVE and bool(np.all(plan.counted))
 
 
 @np.errstate(all="ignore")
