@@ -11,6 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import cache
+from itertools import pairwise
 from threading import Lock
 from typing import Any, TypeVar
 
@@ -76,7 +77,9 @@ def ahead(
         pool.shutdown(cancel_futures=True)
 
 
-def spans(length: int, most: float) -> list[slice]:
+def spans(length: int, most: float, multiple: int = 1) -> list[slice]:
     """Cut `range(length)` into the fewest near-equal slices of at most `most` items."""
-    count = -(-length // max(int(most), 1))
-    return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
+    units = -(-length // multiple)
+    count = -(-units // max(int(most / multiple), 1))
+    ends = [min(units * i // count * multiple, length) for i in range(1, count + 1)]
+    return [slice(*pair) for pair in pairwise([0, *ends])]

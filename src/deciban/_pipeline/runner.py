@@ -9,6 +9,7 @@ import numpy as np
 from anndata import AnnData
 
 from .. import _store
+from .._elementwise import compiling
 from .._messages import logger, warn, with_progress
 from .._store.lock import one_writer
 from .._study.analysis import Analysis
@@ -65,11 +66,10 @@ def _analysed(
     try:
         for rows, sums in with_progress(read(study, values, analyses), len(analyses), "level"):
             try:
-                observed = observe(study, values, rows, sums)
-                scores, trend = (
-                    score(arguments, rows.analysis, observed),
-                    has_trend(arguments, observed),
-                )
+                with compiling(rows.is_large(study, values)):
+                    observed = observe(study, values, rows, sums)
+                    scores = score(arguments, rows.analysis, observed)
+                trend = has_trend(arguments, observed)
                 outcomes.append(
                     Outcome(rows.analysis, observed.summary, observed.hidden, trend, scores)
                 )

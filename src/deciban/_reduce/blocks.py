@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._elementwise import can_compile
 from .._types import Floats
-from ..stats.codes import members
+from ..stats.codes import as_slice, members
 from .containers import (
     DamagedError,
     RepeatedEntriesError,
@@ -20,17 +21,10 @@ from .containers import (
     is_plain,
 )
 from .plan import Plan
-from .sums import Sums, as_slice
+from .sums import Sums
 from .tiles import SPARSE_TILE, Tile, cut
 
 COMPILE_ABOVE = 3_000_000  # elements; NumPy sums fewer in less time than numba takes to load
-
-
-def can_compile() -> bool:
-    """Not under a debugger or coverage, which switch numba off."""
-    from numba import config
-
-    return not config.DISABLE_JIT  # type: ignore[attr-defined]
 
 
 def jobs(block: Any, plan: Plan, matrix_size: int) -> tuple[Callable[[Tile], Sums], list[Tile]]:

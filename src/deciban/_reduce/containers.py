@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .._types import Floats, Ints
-from .sums import as_slice
+from ..stats.codes import as_slice
 
 
 class DamagedError(ValueError):

@@ -13,7 +13,7 @@ from numba import uint64
 
 from .._compiled import inline, kernel, vectorised
 from .._types import Bools, Floats, Ints
-from .instructions import add_four, prefetch
+from .._compiled.instructions import add_four, prefetch
 
 Shape = tuple[tuple[int, ...], tuple[int, ...]]
 """An item if four powers are summed, and one for each feature. The length of a tuple is known when

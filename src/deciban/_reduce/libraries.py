@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._elementwise import can_compile
 from .._threads import in_threads, spans
-from .blocks import COMPILE_ABOVE, can_compile
+from .blocks import COMPILE_ABOVE
 from .containers import DamagedError, arrays, dense_values, frozen, is_csc, is_plain
 from .plan import Plan
 from .sums import Libraries

@@ -7,13 +7,7 @@ from typing import Self
 import numpy as np
 
 from .._types import Floats, Ints
-
-
-def as_slice(index: Ints) -> slice | Ints:
-    """An ascending index as a slice where it has no gaps, so that indexing makes no copy."""
-    if len(index) and index[-1] - index[0] == len(index) - 1:
-        return slice(int(index[0]), int(index[-1]) + 1)
-    return index
+from ..stats.codes import as_slice
 
 
 @dataclass

@@ -54,3 +54,10 @@ def combine(*codes: Ints) -> Ints:
 
 def codes_of(values: Floats) -> Ints:
     return np.unique(values, return_inverse=True)[1]
+
+
+def as_slice(index: Ints) -> slice | Ints:
+    """An index as a slice where it counts upwards, so that indexing makes no copy."""
+    if len(index) and index[-1] - index[0] == len(index) - 1 and (np.diff(index) == 1).all():
+        return slice(int(index[0]), int(index[-1]) + 1)
+    return index

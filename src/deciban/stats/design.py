@@ -10,9 +10,10 @@ from scipy import sparse
 from .._types import Floats, Ints
 from .codes import members
 from .elimination import Elimination, Factored
-from .genewise import operator
+from .operator import Operator
 
 RANK_TOLERANCE = 1e-11  # of singular values, after scaling each column to length 1
+_FEW_COLUMNS = 50  # with more, a design seldom repeats its rows
 
 
 @dataclass(frozen=True)
@@ -68,17 +69,26 @@ class Design:
         return Elimination(self.matrix)
 
     @cached_property
-    def forward(self) -> Any:
+    def forward(self) -> Operator:
         """Takes coefficients to rows."""
-        return operator(self.matrix)
+        return Operator(self.matrix)
 
     @cached_property
-    def backward(self) -> Any:
-        return operator(self.matrix.T)
+    def distinct(self) -> tuple[Operator, Ints | slice]:
+        """`forward` to only the rows that differ, and where each row is among those."""
+        if self.matrix.shape[1] <= _FEW_COLUMNS:
+            rows, place = np.unique(self.matrix.toarray(), axis=0, return_inverse=True)
+            if 3 * len(rows) <= 2 * len(place):
+                return Operator(rows), place.ravel()
+        return self.forward, slice(None)
 
     @cached_property
-    def in_cell(self) -> Any:
-        return operator(members(self.cell))
+    def backward(self) -> Operator:
+        return Operator(self.matrix.T)
+
+    @cached_property
+    def in_cell(self) -> Operator:
+        return Operator(members(self.cell))
 
     @cached_property
     def unweighted(self) -> Factored:

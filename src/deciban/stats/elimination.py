@@ -12,9 +12,10 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from .._elementwise import fused, is_compiling, where
 from .._types import Bools, Floats, Ints
 from .codes import members, rows_by_size
-from .genewise import operator
+from .operator import Operator
 
 MOST_PRODUCTS = 20_000_000  # in one factorisation: about 490 columns that all share rows
 _DEPENDENT = 1e-11  # of a column's square, left after the earlier columns
@@ -48,8 +49,8 @@ class _Products:
         """`a` is entries by genes. `out` and `b` may have an axis between the two."""
         if not len(self.target):
             return
-        if compiled and a.shape[1] > 1:
-            from .._compiled import subtract_products
+        if (compiled or is_compiling()) and a.shape[1] > 1:
+            from .._compiled.products import subtract_products
 
             out, b = (array.reshape(len(array), -1, a.shape[1]) for array in (out, b))
             subtract_products(out, self.target, a, self.left, b, self.right)
@@ -67,8 +68,7 @@ class _Step:
     """Pivots that share no row, and the entries that join them to later columns."""
 
     pivots: Ints
-    entries: Ints
-    pivot_of_entry: Ints
+    scale: _Products
     update: _Products
     forward: _Products
     backward: _Products
@@ -89,8 +89,14 @@ class Elimination:
         self.steps = [self._step(own) for own in rounds]
         self.n_entries = len(self._keys)
         self.compiled = sum(len(step.update.target) for step in self.steps) > _COMPILE_ABOVE
-        self.pairs = self._pairs(matrix)
+        self.pairs = Operator(self._pairs(matrix))
         """Entries by rows: takes weights to the normal equations."""
+
+    @cached_property
+    def to_variances(self) -> Operator:
+        """Takes the entries of a covariance of the coefficients to each row's variance."""
+        twice = np.where(np.arange(self.n_entries) < self.size, 1, 2)
+        return Operator(self.pairs.matrix.T * twice)
 
     def _key(self, a: Ints, b: Ints) -> Ints:
         return np.where(a == b, a, (np.minimum(a, b) + 1) * self.size + np.maximum(a, b))
@@ -107,7 +113,7 @@ class Elimination:
             entries = self._entry(columns[a], columns[b])
             parts.append((matrix.data[a] * matrix.data[b], entries, row_of[a]))
         values, entries, rows = map(np.concatenate, zip(*parts, strict=True))
-        return operator(sparse.csr_array((values, (entries, rows)), (self.n_entries, len(lengths))))
+        return sparse.csr_array((values, (entries, rows)), (self.n_entries, len(lengths)))
 
     def _step(self, blocks: list[tuple[Ints, Ints]]) -> _Step:
         parts = []
@@ -123,7 +129,8 @@ class Elimination:
             for arrays in zip(*parts, strict=True)
         )
         return _Step(
-            pivots, entries, pivot,
+            pivots,
+            scale=_Products(entries, entries, pivot),
             update=_Products(joint[upper], first[upper], second[upper]),
             forward=_Products(later, entries, pivot),
             backward=_Products(pivot, entries, later),
@@ -159,6 +166,11 @@ def _rounds(matrix: Any) -> Iterator[list[tuple[Ints, Ints]]]:
         yield [(block[:, 0], block[:, 1:]) for block in map(np.array, by_degree.values())]
 
 
+@fused
+def _inverted(pivot: Floats, diagonal: Floats) -> Floats:
+    return 1 / where(pivot > _DEPENDENT * diagonal, pivot, np.inf)
+
+
 @dataclass(frozen=True)
 class Factored:
     """L D L' of each gene's normal equations. A column that earlier ones explain is dropped."""
@@ -169,12 +181,15 @@ class Factored:
 
     @classmethod
     def of(cls, plan: Elimination, weights: Floats) -> Self:
-        gram = np.ascontiguousarray(plan.pairs @ weights)
-        least, lower = _DEPENDENT * gram[: plan.size], np.empty(gram.shape)
+        gram = plan.pairs @ weights
+        if plan.n_entries == plan.size:
+            return cls(plan, _inverted(gram, gram))
+        diagonal, lower = gram[: plan.size].copy(), np.zeros(gram.shape)
+        negated = np.empty(diagonal.shape)
         for step in plan.steps:
-            pivots = gram[step.pivots]
-            lower[step.pivots] = 1 / np.where(pivots > least[step.pivots], pivots, np.inf)
-            lower[step.entries] = gram[step.entries] * lower[step.pivot_of_entry]
+            lower[step.pivots] = inverse = _inverted(gram[step.pivots], diagonal[step.pivots])
+            negated[step.pivots] = -inverse
+            step.scale.subtract(lower, gram, negated, compiled=plan.compiled)
             step.update.subtract(gram, lower, gram, compiled=plan.compiled)
         return cls(plan, lower)
 
@@ -202,6 +217,8 @@ class Factored:
     @cached_property
     def inverse(self) -> Floats:
         """The inverse, at the plan's entries only (Takahashi's recurrence)."""
+        if self.plan.n_entries == self.plan.size:
+            return self.lower
         inverse = np.zeros(self.lower.shape)
         inverse[: self.plan.size] = self.lower[: self.plan.size]
         for step in reversed(self.plan.steps):
@@ -210,5 +227,4 @@ class Factored:
         return inverse
 
     def leverage(self, weights: Floats) -> Floats:
-        twice = np.where(np.arange(self.plan.n_entries) < self.plan.size, 1, 2)[:, None]
-        return weights * (self.plan.pairs.T @ (self.inverse * twice))
+        return weights * (self.plan.to_variances @ self.inverse)

@@ -13,7 +13,8 @@ from .._types import Bools, Floats, Ints
 Record = TypeVar("Record")
 
 SLAB = 1 << 17  # elements in one array of a slab of genes: with fewer, threads queue for the GIL
-_NARROWEST = 32  # genes, below which NumPy's loops are all overhead
+_NARROWEST = 64  # genes, below which loops are mostly overhead
+_VECTOR = 16  # genes that a compiled loop takes at once
 
 
 def of_genes(array: Floats, genes: slice | Ints | Bools) -> Floats:
@@ -26,7 +27,8 @@ def of_genes(array: Floats, genes: slice | Ints | Bools) -> Floats:
 
 def in_slabs(work: Callable[[slice], Record], n_genes: int, per_gene: float) -> Record:
     """Call `work` on runs of genes, on all cores, and join the arrays or dataclasses of arrays."""
-    slabs = spans(n_genes, max(SLAB / per_gene, min(_NARROWEST, 64 * SLAB / per_gene)))
+    width = max(SLAB / per_gene, min(_NARROWEST, 64 * SLAB / per_gene))
+    slabs = spans(n_genes, width, multiple=_VECTOR if width >= _VECTOR else 1)
     if len(slabs) == 1:
         return work(slabs[0])
     joined: list[Any] = []
@@ -92,8 +94,3 @@ def apply(matrices: Floats, vectors: Floats) -> Floats:
     if len(matrices) == 1:
         return matrices[0] @ vectors
     return (matrices @ vectors.T[..., None])[..., 0].T
-
-
-def operator(matrix: Any) -> Any:
-    """A sparse matrix in the form that multiplies fastest."""
-    return matrix.toarray() if matrix.nnz * 16 > np.prod(matrix.shape) else matrix.tocsr()

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from .._types import Floats, Ints
+from .codes import as_slice
 from .design import Design
 from .elimination import Factored
 from .fitted import Fitted, determined
@@ -61,7 +62,7 @@ class Differences:
 
     def examine(self, fitted: Fitted, *, equal_var: bool) -> Contrast:
         means = Means.of(fitted, self.n_means)
-        own = means.take(self.own)
+        own = means.take(self._own)
         other = means.pooled(self._others) if self.other is None else means.take(self._references)
         wald = own.variance + other.variance
         if fitted.design.plan.size > self.n_means:
@@ -78,20 +79,24 @@ class Differences:
         return Contrast(None, np.where(known, found.value, np.nan), found.unscaled, found.exposed)
 
     @cached_property
+    def _own(self) -> Ints | slice:
+        return as_slice(self.own)
+
+    @cached_property
     def _references(self) -> Ints:
         """`other`, once if it is the same for all."""
         return np.asarray(self.other)[: 1 if self.cost == 1 else None]
 
     def _others(self, rows: Floats) -> Floats:
-        return rows.sum(axis=0) - rows[self.own]
+        return rows.sum(axis=0) - rows[self._own]
 
     def _adjusted_variance(self, fitted: Fitted, mass: Floats) -> Floats:
         factored, size = fitted.factored, fitted.design.plan.size
-        own = factored.inverse[self.own]
+        own = factored.inverse[self._own]
         if self.other is not None:
             references, column = np.unique(self.other, return_inverse=True)
             solved = factored.solve((np.arange(size)[:, None] == references)[..., None])
-            return own + factored.inverse[self.other] - 2 * solved[self.own, column]
+            return own + factored.inverse[self._references] - 2 * solved[self.own, column]
         # The rest is everyone less the group, so that one solution serves all groups.
         solved = factored.solve(np.pad(mass, ((0, size - len(mass)), (0, 0))))[: len(mass)]
         total = mass.sum(axis=0)

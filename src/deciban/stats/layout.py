@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +10,7 @@ from scipy import sparse
 from .._types import Floats, Ints
 from .area import hat_functions, knot_widths, shared_knots
 from .codes import codes_of, members
+from .operator import Operator
 
 
 @dataclass(frozen=True)
@@ -67,24 +68,24 @@ class Layout:
         return _runs(self.gap_knots)
 
     @cached_property
-    def sides(self) -> tuple[Any, Any]:
+    def sides(self) -> tuple[Operator, Operator]:
         """These take the heights of all curves to each side of all gaps."""
         every = sparse.eye_array(self.curve_rows[-1].stop, format="csr")
 
-        def side(curves: tuple[int, ...]) -> Any:
+        def side(curves: tuple[int, ...]) -> Operator:
             parts = [
                 hat_functions(x, self.all_knots[curve])[0] @ every[self.curve_rows[curve]]
                 for x, curve in zip(self.gap_knots, curves, strict=True)
             ]
             stacked = sparse.vstack(parts, format="csr")
             stacked.eliminate_zeros()
-            return stacked
+            return Operator(stacked)
 
         own, other = map(side, zip(*self.compared, strict=True))
         return own, other
 
     @cached_property
-    def _rest_parts(self) -> tuple[Any, Ints, Any]:
+    def _rest_parts(self) -> tuple[Operator, Ints, Operator]:
         x = np.concatenate(self.knots)
         grid, rests = np.unique(x), self.all_knots[len(self.knots) :]
         own = [
@@ -93,9 +94,9 @@ class Layout:
             for (group, _), knots in zip(self.pairs, rests, strict=True)
         ]
         return (
-            members(codes_of(x)),
+            Operator(members(codes_of(x))),
             np.searchsorted(grid, np.concatenate(rests)),
-            sparse.vstack(own, "csr"),
+            Operator(sparse.vstack(own, "csr")),
         )
 
     def rests(self, rows: Floats) -> Floats:
@@ -105,14 +106,15 @@ class Layout:
 
     def gap_maps(self, comparison: int, n: Floats) -> Floats:
         """A gap as weights on the groups' heights, which rest on `n` observations."""
-        own, other = (side[self.gap_rows[comparison]] for side in self.sides)
+        own, other = (side.matrix[self.gap_rows[comparison]] for side in self.sides)
         maps = own if self.is_flat else own - other
         direct = maps[:, : self.n_means].toarray()
         if len(self.all_knots) == len(self.knots):
             return direct
         by_place, place, left_out = self._rest_parts
         of_rests = maps[:, self.n_means :].multiply(1 / np.maximum(self.rests(n), 1e-300))
-        return direct + (of_rests @ by_place[place] - of_rests @ left_out).toarray() * n
+        pooled = of_rests @ by_place.matrix[place] - of_rests @ left_out.matrix
+        return direct + pooled.toarray() * n
 
     def anchor(self, knots: Floats) -> Floats | None:
         """The weights of the height that a gap is measured from, if that is not zero."""

@@ -2,13 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from .._elementwise import exp, exponentials, formula, fused, log, where
 from .._types import Floats, Ints
 from .fitted import Fitted
-from .observations import Abundances, deviance
+from .likelihood import deviance
+from .observations import Abundances
+from .operator import Operator
 
 _LEAST_EFFECT = 1e-4  # at which the likelihood's curvature is judged
 _SQUARED = ("variance", "wald", "noise", "counting", "spread")
@@ -46,8 +50,7 @@ class Means:
             return sums if len(sums) == count else np.pad(sums, ((0, count - len(sums)), (0, 0)))
 
         weights = fit.weights if own.all() else fit.weights * own
-        information = total(weights)
-        variance = 1 / np.where(information > 0, information, np.inf)
+        variance = _inverted(total(weights))
         means = cls(fit.coefficients[:count], total(observations.n), variance)
         if not fitted.of_cells:
             noise = np.zeros(means.height.shape)
@@ -55,40 +58,32 @@ class Means:
             means = replace(means, noise=noise * variance)
         if not isinstance(observations, Abundances):
             return means
-        squared, rescale = weights**2, variance**2
-        counting = total(squared / np.maximum(fit.fitted, 1e-300)) * rescale
-        means = replace(
-            means, counting=counting, spread=total(squared * observations.share) * rescale
-        )
+        parts = map(total, _parts_of_variance(weights, fit.fitted, observations.share))
+        counting, spread = _over_squared_information(*parts, variance)
+        means = replace(means, counting=counting, spread=spread)
         if observations.within is None:
             return means
-        (squares, tilt), residual = observations.within, observations.counts - fit.fitted
-        tilted = tilt + residual * observations.share
-        expected = fit.fitted * (1 - fitted.leverage * observations.share)
-        return replace(
-            means,
-            excess=total(squares + residual * (tilt + tilted) - expected),
-            square=total(expected * fit.fitted * observations.share),
-            slope=total(expected + 2 * fit.fitted * tilted),
-        )
+        rows = observations.counts, fit.fitted, fitted.leverage, observations.share
+        excess, square, slope = map(total, _parts_of_dispersion(*rows, *observations.within))
+        return replace(means, excess=excess, square=square, slope=slope)
 
     def mapped(self, function: Callable[[str, Floats], Floats]) -> Self:
         arrays = {field.name: getattr(self, field.name) for field in fields(self)}
         changed: Any = {k: v if v is None else function(k, v) for k, v in arrays.items()}
         return type(self)(**changed)
 
-    def take(self, means: Ints) -> Self:
+    def take(self, means: Ints | slice) -> Self:
         return self.mapped(lambda _, rows: rows[means])
 
-    def mixed(self, weights: Any) -> Self:
-        """Weighted sums of the means, by a sparse matrix."""
-        squares = weights.power(2)
+    def mixed(self, weights: Operator) -> Self:
+        """Weighted sums of the means."""
+        squares = weights.squared
         return self.mapped(lambda name, rows: (squares if name in _SQUARED else weights) @ rows)
 
-    @property
+    @cached_property
     def mass(self) -> Floats:
         """Each mean's weight in a pool. Abundances pool as they are, not as logs."""
-        return self.n if self.counting is None else self.n * np.exp(self.height)
+        return self.n if self.counting is None else self.n * exponentials(self.height)
 
     def pooled(self, total: Callable[[Floats], Floats]) -> Self:
         """The means of pools, whose members `total` adds up."""
@@ -99,7 +94,7 @@ class Means:
         def of_pools(name: str, rows: Floats) -> Floats:
             if name == "height":
                 linear = self.counting is None
-                return total(mass * rows) / pool if linear else np.log(pool / total(self.n))
+                return total(mass * rows) / pool if linear else _log_ratio(pool, total(self.n))
             return total(squares * rows) * rescale if name in _SQUARED else total(rows)
 
         return self.mapped(of_pools)
@@ -107,6 +102,38 @@ class Means:
     def exact(self) -> Self:
         """As if known without error."""
         return self.mapped(lambda name, rows: rows * 1e-9 if name in _SQUARED else rows)
+
+
+@fused
+def _inverted(information: Floats) -> Floats:
+    return 1 / where(information > 0, information, np.inf)
+
+
+@fused
+def _log_ratio(a: Floats, b: Floats) -> Floats:
+    return log(a / b)
+
+
+@fused
+def _parts_of_variance(weight: Floats, mean: Floats, share: Floats) -> tuple[Floats, Floats]:
+    squared = weight**2
+    return squared / np.maximum(mean, 1e-300), squared * share
+
+
+@fused
+def _over_squared_information(a: Floats, b: Floats, variance: Floats) -> tuple[Floats, Floats]:
+    return a * variance**2, b * variance**2
+
+
+@fused
+def _parts_of_dispersion(
+    count: Floats, mean: Floats, leverage: Floats, share: Floats, squares: Floats, tilt: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """A stratum's parts in `excess`, `square` and `slope`."""
+    residual = count - mean
+    tilted, expected = tilt + residual * share, mean * (1 - leverage * share)
+    excess = squares + residual * (tilt + tilted) - expected
+    return excess, expected * mean * share, expected + 2 * mean * tilted
 
 
 @dataclass(frozen=True)
@@ -136,43 +163,63 @@ def difference(
     if fitted.design.n_offsets:
         between = np.maximum(wald - plain, 0) / (np.asarray(own.spread) + other.spread)
         plain = np.maximum(wald, plain)
-    effect = value * np.sqrt(plain / wald)
-    effect = np.copysign(np.clip(np.abs(effect), _LEAST_EFFECT, 50), effect)
+    ratio, scaled_square = _judged_at(value, plain, wald)
     if own.excess is not None and not equal_var:
-        dispersions = _dispersions_of_cells(own, other, effect)
-    sides = [
-        (means.counting, means.spread * (dispersion + between))
-        for means, dispersion in zip((own, other), dispersions, strict=True)
-    ]
-    gain = _likelihood_ratio(effect, *sides[0], *sides[1])
-    return Difference(value, wald / plain * effect**2 / gain, exposed)
+        dispersions = _dispersions_of_cells(ratio, *_residuals(own), *_residuals(other))
+    if fitted.design.n_offsets:
+        dispersions = [dispersion + between for dispersion in dispersions]
+    first = own.counting, own.spread, dispersions[0]
+    second = other.counting, other.spread, dispersions[1]
+    return Difference(value, _over_likelihood_ratio(scaled_square, ratio, *first, *second), exposed)
 
 
-def _dispersions_of_cells(own: Any, other: Any, effect: Floats) -> list[Floats]:
+@fused
+def _judged_at(value: Floats, plain: Floats, wald: Floats) -> tuple[Floats, Floats]:
+    """The ratio that is as far out for the plain variance, and the squared value that goes with it."""
+    precision = plain / wald
+    size = np.minimum(np.maximum(np.abs(value * np.sqrt(precision)), _LEAST_EFFECT), 50.0)
+    return exp(np.copysign(size, value)), size**2 / precision
+
+
+def _residuals(means: Any) -> tuple[Floats, ...]:
+    return means.n, means.excess, means.square, means.slope
+
+
+@fused
+def _dispersions_of_cells(
+    ratio: Floats, n_a: Floats, excess_a: Floats, square_a: Floats, slope_a: Floats,
+    n_b: Floats, excess_b: Floats, square_b: Floats, slope_b: Floats,
+) -> tuple[Floats, Floats]:  # fmt: skip
     """Each side's own, or that of both about one mean if it is larger.
 
     A few cells with many counts would otherwise pass for a precise, high mean.
     """
-    ratio = np.exp(effect)
-    common = (own.n * ratio + other.n) / (own.n + other.n)  # over the other's mean
-    excess = square = 0
-    for means, change in ((own, common / ratio), (other, common)):
-        rest = 1 - change
-        excess = excess + means.excess + rest * (rest * means.square + means.slope)
-        square = square + change**2 * means.square
-    null = np.fmax(excess / square, 0)
-    return [np.fmax(side.excess / (side.square + 1e-300), null) for side in (own, other)]
+    change_b = (n_a * ratio + n_b) / (n_a + n_b)  # the common mean over the second
+    change_a = change_b / ratio
+    excess = _moved(change_a, excess_a, square_a, slope_a)
+    excess = excess + _moved(change_b, excess_b, square_b, slope_b)
+    null = np.fmax(excess / (change_a**2 * square_a + change_b**2 * square_b), 0.0)
+    own_a, own_b = excess_a / (square_a + 1e-300), excess_b / (square_b + 1e-300)
+    return np.fmax(own_a, null), np.fmax(own_b, null)
 
 
-def _likelihood_ratio(
-    effect: Floats, counting_a: Any, dispersion_a: Any, counting_b: Any, dispersion_b: Any
-) -> Floats:
-    """The deviance of two counts from one rate, if their own rates differ by `effect`."""
-    ratio = np.exp(effect)
+@formula
+def _moved(change: Floats, excess: Floats, square: Floats, slope: Floats) -> Floats:
+    """The excess about `change` times the mean."""
+    return excess + (1 - change) * ((1 - change) * square + slope)
+
+
+@fused
+def _over_likelihood_ratio(
+    square: Floats, ratio: Floats, counting_a: Floats, spread_a: Floats, dispersion_a: Floats,
+    counting_b: Floats, spread_b: Floats, dispersion_b: Floats,
+) -> Floats:  # fmt: skip
+    """`square` over the deviance of two counts from one rate, if their own rates have this ratio."""
+    extra_a, extra_b = spread_a * dispersion_a, spread_b * dispersion_b
     # The common rate over the first is the positive root of a quadratic.
-    a, c = ratio * (dispersion_a + dispersion_b), counting_a + counting_b
-    b = ratio * (dispersion_b - counting_a) + (dispersion_a - counting_b)
+    a, c = ratio * (extra_a + extra_b), counting_a + counting_b
+    b = ratio * (extra_b - counting_a) + (extra_a - counting_b)
     root = np.sqrt(b * b + 4 * a * c) + np.abs(b)
-    change = np.where(b > 0, root / (2 * a), 2 * c / root)
-    first = deviance(change, counting_a, dispersion_a)
-    return first + deviance(change * ratio, counting_b, dispersion_b)
+    change = where(b > 0, root, 2 * c) / where(b > 0, 2 * a, root)
+    first = deviance(1 / counting_a, change, extra_a)
+    return square / (first + deviance(1 / counting_b, change * ratio, extra_b))

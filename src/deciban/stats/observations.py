@@ -9,7 +9,9 @@ from typing import Self
 
 import numpy as np
 
+from .._elementwise import exponentials
 from .._types import Bools, Floats
+from . import likelihood
 from .design import Design
 from .elimination import Factored
 from .genewise import of_genes, shared_if_equal, sliced, weighted_sum
@@ -18,7 +20,6 @@ ROUNDING = 5e-15  # a standard deviation below this share of the values is round
 FIT_ROUNDING = 1e-12  # and so is a residual one below this share of the gene's spread
 ADDED_COUNT = 0.5  # to each compared mean, in proportion to depth, so that ratios stay finite
 ROUGH = 0.1  # a last step of a fit that is short enough for its residuals
-_PEARSON = 2 / 3  # its share in the residual variance of samples
 _LONGEST_STEP = 1.5  # Newton's method on a logistic curve overshoots only from further away
 _MOST_STEPS = 60
 
@@ -172,7 +173,9 @@ class Abundances:
 
     @cached_property
     def row_dispersion(self) -> Floats:
-        return self.share * (0 if self.dispersion is None else self.dispersion)
+        if self.dispersion is None:
+            return np.zeros(1)
+        return self.dispersion if (self.share == 1).all() else self.share * self.dispersion
 
     def padded(self, n_means: int) -> Self:
         added = ADDED_COUNT * n_means / self.sizes.sum(axis=0)
@@ -190,9 +193,8 @@ class Abundances:
     def fit(self, design: Design, start: Fit | None = None, tolerance: float = 5e-3) -> Fit:
         """Newton's method. Its error is about the square of the last step, at most `tolerance`."""
         guess = self.counts if start is None else start.fitted
-        weights = guess / (1 + self.row_dispersion * guess)
-        logs = np.log(np.where(weights > 0, guess / self.sizes, 1))
-        coefficients = Factored.of(design.plan, weights).solve(design.backward @ (weights * logs))
+        weights, logs = likelihood.starting_terms(guess, self.sizes, self.row_dispersion)
+        coefficients = Factored.of(design.plan, weights).solve(design.backward @ logs)
         if start is None and design.rank == len(self.counts):  # every row has its own mean
             return self.at(design, coefficients)
         if self.within is not None:  # sums of many cells start close, and 1 in 1,000 is plenty
@@ -200,8 +202,8 @@ class Abundances:
         genes, own, moving = np.arange(coefficients.shape[1]), self, coefficients
         for _ in range(_MOST_STEPS):
             step = own._newton_step(design, moving)
-            change = design.forward @ step
-            length = np.abs(change, out=change).max(axis=0)
+            change = design.distinct[0] @ step
+            length = np.maximum(change.max(axis=0), -change.min(axis=0))
             moving = moving + step * np.minimum(_LONGEST_STEP / length, 1)
             coefficients[:, genes] = moving
             if not (unsettled := length > tolerance).any():
@@ -212,25 +214,17 @@ class Abundances:
         return self.at(design, coefficients)
 
     def _newton_step(self, design: Design, coefficients: Floats) -> Floats:
-        mean = self._expected(design, coefficients)
-        damping = self.row_dispersion * mean  # in place from here: this is the innermost loop
-        np.reciprocal(np.add(damping, 1, out=damping), out=damping)
-        slope = self.counts - mean
-        slope *= damping
-        mean *= damping
-        curvature = slope * self.row_dispersion
-        curvature += 1
-        curvature *= mean
-        slope = design.backward @ slope
-        return Factored.of(design.plan, curvature).solve(slope)
-
-    def _expected(self, design: Design, coefficients: Floats) -> Floats:
-        mean = design.forward @ coefficients
-        return np.multiply(np.exp(mean, out=mean), self.sizes, out=mean)
+        rates = _rates(design, coefficients)
+        slope, curvature = likelihood.slope_and_curvature(
+            self.counts, rates, self.sizes, self.row_dispersion
+        )
+        return Factored.of(design.plan, curvature).solve(design.backward @ slope)
 
     def at(self, design: Design, coefficients: Floats) -> Fit:
-        mean = self._expected(design, coefficients)
-        return Fit(coefficients, mean, mean / (1 + self.row_dispersion * mean))
+        rates = _rates(design, coefficients)
+        return Fit(
+            coefficients, *likelihood.mean_and_information(rates, self.sizes, self.row_dispersion)
+        )
 
     def residuals(self, fit: Fit) -> Floats:
         return (
@@ -240,38 +234,23 @@ class Abundances:
         )
 
     def squares(self, fit: Fit) -> Floats:
-        pearson = self.residuals(fit) ** 2
+        fitted = self.counts, fit.fitted, fit.weights
         if self.within is None:
-            # Among few replicates, Pearson's square understates an outlier, and the deviance
-            # overstates a low count. A blend does well on real data of either kind.
-            return _PEARSON * pearson + (1 - _PEARSON) * self._deviance(self.counts, fit.fitted)
-        squares, tilt = self.within
-        within = squares * ((self.n - 1) / np.maximum(1 - self.share, 1e-9))
-        within += (self.counts - fit.fitted) * tilt * (2 * self.n)
-        return pearson + np.maximum(within, 0) * fit.weights / np.maximum(fit.fitted**2, 1e-300)
+            return likelihood.squares_of_samples(*fitted, self.row_dispersion)
+        return likelihood.squares_of_cells(*fitted, self.n, self.share, *self.within)
 
     def fourth_powers(self, fit: Fit) -> Floats:
-        return np.square(self.residuals(fit) ** 2)
+        return likelihood.fourth_powers(self.counts, fit.fitted, fit.weights)
 
     def gain(self, fit: Fit, smaller: Fit) -> Floats:
         """Twice the log of the likelihood ratio."""
-        before, after = (self._deviance(self.counts, own.fitted) for own in (smaller, fit))
-        return np.maximum((before - after).sum(axis=0), 0)
-
-    def _deviance(self, counts: Floats, mean: Floats) -> Floats:
-        counts, mean = np.maximum(counts, 1e-30), np.maximum(mean, 1e-30)
-        return deviance(mean / counts, 1 / counts, self.row_dispersion)
+        gains = likelihood.gain(self.counts, fit.fitted, smaller.fitted, self.row_dispersion)
+        return np.maximum(gains.sum(axis=0), 0)
 
 
-def deviance(ratio: Floats, counting: Floats, dispersion: Floats) -> Floats:
-    """The negative binomial deviance of a count of 1 / `counting`, from `ratio` times as much."""
-    dispersion = np.maximum(dispersion, 1e-12 * np.minimum(counting, 1))
-    total = counting + dispersion
-    change = np.asarray((ratio - 1) * (dispersion / total))
-    np.log1p(change, out=change)
-    change *= total / dispersion
-    change -= np.log(ratio)
-    return np.maximum(change, 0, out=change) * (2 / counting)
+def _rates(design: Design, coefficients: Floats) -> Floats:
+    forward, place = design.distinct
+    return exponentials(forward @ coefficients)[place]
 
 
 def _extended(rows: Floats, value: Floats | float, count: int) -> Floats:

@@ -14,7 +14,7 @@ from .._types import Bools, Floats
 from .codes import members, rows_by_size
 from .design import Basis, Design
 from .fitted import Fitted
-from .genewise import operator
+from .operator import Operator
 from .prior import MIN_GENES
 from .subjects import Subjects
 from .variances import raising
@@ -129,11 +129,11 @@ class Clusters:
         place = tuple(np.concatenate(places, axis=1))
         # These undo the shrinking of residuals by the fit: of whitened ones, and of the model's.
         self._inflation = sparse.csr_array((np.concatenate(inflation), place))
-        self._rotated = operator(sparse.csr_array((np.concatenate(rotated), place)))
+        self._rotated = Operator(sparse.csr_array((np.concatenate(rotated), place)))
         entries = design.matrix.tocoo()
         where = subject[entries.row] * design.matrix.shape[1] + entries.col, entries.row
         shape = len(information) * design.matrix.shape[1], len(subject)
-        self._by_subject = sparse.csr_array((entries.data, where), shape)
+        self._by_subject = Operator(sparse.csr_array((entries.data, where), shape))
 
     def covariance(self, maps: Floats) -> Floats:
         influence = maps @ self._basis.to_coefficients

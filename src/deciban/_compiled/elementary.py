@@ -1,0 +1,98 @@
+"""Exponentials and logarithms to the last digit or two, from arithmetic alone.
+
+The C library's take one number at a time, which keeps a whole loop from being vectorised.
+"""
+
+from math import factorial
+from typing import Any
+
+import numpy as np
+from numba import uint64
+from numba.extending import register_jitable
+
+from . import IN_LOOPS
+
+_in_loops: Any = register_jitable(**IN_LOOPS)
+
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # k times the first is exact
+_WHOLE = 1.5 * 2.0**52  # added to a number, it leaves the nearest integer in the last bits
+_MANTISSA, _BIAS = 52, 1023
+_EXP = tuple(1 / factorial(k) for k in range(13, 1, -1))
+_ATANH = tuple(2 / k for k in range(21, 1, -2))
+
+
+@_in_loops
+def bits(value: float) -> Any:
+    return np.float64(value).view(np.uint64)
+
+
+@_in_loops
+def from_bits(pattern: Any) -> Any:
+    return np.uint64(pattern).view(np.float64)
+
+
+@_in_loops
+def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
+    """Odd and even terms apart, so that neither waits for the other."""
+    odd, even = coefficients[0], coefficients[1]
+    for k in range(2, len(coefficients), 2):
+        odd, even = odd * (x * x) + coefficients[k], even * (x * x) + coefficients[k + 1]
+    return odd * x + even
+
+
+@_in_loops
+def _powers_of_two(x: float) -> tuple[Any, float]:
+    """The k and the q for which exp(x) is 2^k (1 + q). k is in the last bits of a pattern."""
+    shifted = x * (1 / np.log(2)) + _WHOLE
+    k = from_bits(bits(shifted)) - _WHOLE
+    rest = x - k * _LN2_HIGH - k * _LN2_LOW
+    return bits(shifted), rest + rest * rest * _polynomial(_EXP, rest)
+
+
+@_in_loops
+def _two_to(k: Any) -> float:
+    return from_bits((k + uint64(_BIAS)) << uint64(_MANTISSA))
+
+
+@_in_loops
+def _between(x: float, low: float, high: float) -> float:
+    x = low if x < low else x  # which keeps NaN, as `max` need not
+    return high if x > high else x
+
+
+@_in_loops
+def exp(x: float) -> float:
+    k, q = _powers_of_two(_between(x, -750.0, 750.0))
+    half = k >> uint64(1)  # in two factors, the result overflows and underflows by itself
+    return (1 + q) * _two_to(half) * _two_to(k - half)
+
+
+@_in_loops
+def expm1(x: float) -> float:
+    """Infinite from 709.5."""
+    k, q = _powers_of_two(_between(x, -700.0, 709.7))
+    return _two_to(k) * q + (_two_to(k) - 1)
+
+
+@_in_loops
+def _log(x: float, less_one: float) -> float:
+    """From x = 2^k m with m near 1, and log m = 2 atanh((m - 1) / (m + 1))."""
+    tiny = x < 1e-300
+    pattern = bits(x * 2.0**100 if tiny else x)
+    biased = (pattern + (bits(1.0) - bits(np.sqrt(0.5)))) >> uint64(_MANTISSA)
+    k = from_bits(biased + bits(_WHOLE)) - (_WHOLE + _BIAS + (100.0 if tiny else 0.0))
+    above = less_one if k == 0 else from_bits(pattern - (biased << uint64(_MANTISSA)) + bits(1.0)) - 1
+    s = above / (above + 2)
+    found = k * np.log(2) + s * (2 + s * s * _polynomial(_ATANH, s * s))
+    found = found if x < np.inf else x
+    return found if x > 0 else (-np.inf if x == 0 else np.nan)
+
+
+@_in_loops
+def log(x: float) -> float:
+    return _log(x, x - 1)
+
+
+@_in_loops
+def log1p(x: float) -> float:
+    return _log(1 + x, x)

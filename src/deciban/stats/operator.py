@@ -1,0 +1,52 @@
+"""A sparse matrix that multiplies rows of genes, in whichever way is fastest."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._elementwise import is_compiling
+from .._types import Floats
+from .codes import as_slice
+
+_DENSE = 1 / 16  # the share of entries, from which BLAS is faster though it takes the zeros too
+
+
+class Operator:
+    """A product must not be overwritten: it may be a view of the rows."""
+
+    def __init__(self, matrix: Any) -> None:
+        self.matrix = matrix = sparse.csr_array(matrix, dtype=float)
+        self._run = _run_picked_by(matrix)
+        self._dense = matrix.toarray() if matrix.nnz > _DENSE * np.prod(matrix.shape) else None
+
+    @cached_property
+    def _arrays(self) -> tuple[Floats, ...]:
+        own = self.matrix
+        return own.data, own.indices.astype(np.intp), own.indptr.astype(np.intp)
+
+    @cached_property
+    def squared(self) -> "Operator":
+        """Entry by entry."""
+        return Operator(self.matrix.power(2))
+
+    def __matmul__(self, rows: Floats) -> Floats:
+        if self._run is not None:
+            return rows[self._run]
+        if self._dense is not None:
+            return self._dense @ rows
+        if not is_compiling() or rows.ndim == 1:
+            return self.matrix @ rows
+        from .._compiled.products import multiply
+
+        product = np.empty((self.matrix.shape[0], rows.shape[1]))
+        multiply(*self._arrays, np.require(rows, float, "CW"), product)
+        return product
+
+
+def _run_picked_by(matrix: Any) -> slice | None:
+    """The neighbouring rows that a matrix merely picks, as the identity does."""
+    picks = matrix.nnz and (np.diff(matrix.indptr) == 1).all() and (matrix.data == 1).all()
+    run = as_slice(matrix.indices) if picks else None
+    return run if isinstance(run, slice) else None
