@@ -60,6 +60,11 @@ def in_threads(
     return map(work, items) if threads <= 1 else ahead(work, items, threads, lead=2 * threads)
 
 
+def each_thread(work: Callable[[Item], None], items: Sequence[Item]) -> None:
+    """`in_threads`, for work that fills arrays."""
+    deque(in_threads(work, items), maxlen=0)
+
+
 def ahead(
     work: Callable[[Item], Result], items: Iterable[Item], threads: int, lead: int
 ) -> Iterator[Result]:

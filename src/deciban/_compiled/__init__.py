@@ -2,12 +2,23 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 from numba import njit
 
+from .._elementwise import FORMULAS
+
+# numba's cache notices changes to a function's own file, but not to what it calls from others.
+_PACKAGE = Path(__file__).parents[1]
+_SOURCES = {*_PACKAGE.glob("_compiled/*.py"), *_PACKAGE.glob("_reduce/*.py")}
+_SOURCES |= {Path(formula.__code__.co_filename) for formula in FORMULAS}
+_STAMP = crc32(b"".join(source.read_bytes() for source in sorted(_SOURCES)))
+
 
 def cached(compiler: Callable[..., Any], function: Callable[..., Any]) -> Any:
+    function.__qualname__ += f"_{_STAMP:x}"  # which names its cache
     try:
         return compiler(cache=True)(function)
     except RuntimeError:  # there is no place for the cache, as in a read-only container

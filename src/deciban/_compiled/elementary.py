@@ -1,4 +1,4 @@
-"""Exponentials and logarithms to the last digit or two, from arithmetic alone.
+"""Exponentials and logarithms to 13 digits or more, from arithmetic alone.
 
 The C library's take one number at a time, which keeps a whole loop from being vectorised.
 """
@@ -14,10 +14,9 @@ from . import IN_LOOPS
 
 _in_loops: Any = register_jitable(**IN_LOOPS)
 
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # k times the first is exact
 _WHOLE = 1.5 * 2.0**52  # added to a number, it leaves the nearest integer in the last bits
 _MANTISSA, _BIAS = 52, 1023
-_EXP = tuple(1 / factorial(k) for k in range(13, 1, -1))
+_EXP = tuple(1 / factorial(k) for k in range(11, 1, -1))
 _ATANH = tuple(2 / k for k in range(21, 1, -2))
 
 
@@ -44,8 +43,7 @@ def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
 def _powers_of_two(x: float) -> tuple[Any, float]:
     """The k and the q for which exp(x) is 2^k (1 + q). k is in the last bits of a pattern."""
     shifted = x * (1 / np.log(2)) + _WHOLE
-    k = from_bits(bits(shifted)) - _WHOLE
-    rest = x - k * _LN2_HIGH - k * _LN2_LOW
+    rest = x - (shifted - _WHOLE) * np.log(2)
     return bits(shifted), rest + rest * rest * _polynomial(_EXP, rest)
 
 
@@ -55,22 +53,17 @@ def _two_to(k: Any) -> float:
 
 
 @_in_loops
-def _between(x: float, low: float, high: float) -> float:
-    x = low if x < low else x  # which keeps NaN, as `max` need not
-    return high if x > high else x
-
-
-@_in_loops
 def exp(x: float) -> float:
-    k, q = _powers_of_two(_between(x, -750.0, 750.0))
+    x = -750.0 if x < -750 else x  # which keeps NaN, as `max` need not
+    k, q = _powers_of_two(750.0 if x > 750 else x)
     half = k >> uint64(1)  # in two factors, the result overflows and underflows by itself
     return (1 + q) * _two_to(half) * _two_to(k - half)
 
 
 @_in_loops
 def expm1(x: float) -> float:
-    """Infinite from 709.5."""
-    k, q = _powers_of_two(_between(x, -700.0, 709.7))
+    """Of a number that is not far below zero. Infinite from 709.5."""
+    k, q = _powers_of_two(709.7 if x > 709.7 else x)
     return _two_to(k) * q + (_two_to(k) - 1)
 
 

@@ -1,44 +1,20 @@
 """A formula as one vectorised loop over arrays that broadcast."""
 
-import inspect
 from collections.abc import Callable
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
-from zlib import crc32
 
 import numpy as np
 from llvmlite import ir
 from numba import cfunc, types, uint64
 from numba.core.cgutils import for_range, unpack_tuple
-from numba.extending import overload
 
-from .. import _elementwise
 from .._types import Floats, Ints
-from . import IN_LOOPS, cached, elementary, kernel
+from . import cached, formulas, kernel  # noqa: F401 (formulas registers them)
 from .instructions import intrinsic
 
 _ABREAST = 4  # vectors at a time, as one alone would mostly wait for its last instruction
 _NUMBERS = ir.DoubleType().as_pointer()
-
-
-def _where(condition: Any, yes: Any, no: Any) -> Any:
-    return yes if condition else no
-
-
-def _substitute(function: Callable[..., Any], version: Callable[..., Any]) -> None:
-    overload(function, jit_options=IN_LOOPS, strict=False)(lambda *_: version)
-
-
-for _name in ("exp", "log", "log1p"):
-    _substitute(getattr(_elementwise, _name), getattr(elementary, _name))
-_substitute(_elementwise.where, _where)
-for _formula in _elementwise.FORMULAS:
-    _substitute(_formula, _formula)
-
-# numba's cache would only notice changes to this file.
-_SOURCES = dict.fromkeys(inspect.getfile(own) for own in (elementary, *_elementwise.FORMULAS))
-_VERSION = crc32(b"".join(Path(name).read_bytes() for name in _SOURCES))
 
 
 def in_one_loop(formula: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
@@ -74,16 +50,13 @@ def _row_by_row(line: int, table: Ints, n_rows: int, n_genes: int) -> None:
 @cache
 def _line(formula: Callable[..., Any], n_arguments: int) -> tuple[Any, int]:
     """Only this little is compiled for each formula, and it serves however the arrays broadcast."""
-    version = _VERSION
-
-    def line(addresses: Any, length: int) -> int:
+    def line(addresses: Any, length: int) -> None:
         _along(formula, n_arguments, addresses, length)
-        return version
 
-    line.__qualname__ = f"{formula.__module__}.{formula.__name__}"  # which names its cache
+    line.__qualname__ = f"{formula.__module__}.{formula.__name__}"
     with np.errstate(all="ignore"):
         n_results = np.size(formula(*np.ones(n_arguments)))
-    return cached(partial(cfunc, types.intp(types.intp, types.intp)), line), n_results
+    return cached(partial(cfunc, types.void(types.intp, types.intp)), line), n_results
 
 
 @intrinsic
@@ -97,7 +70,7 @@ def _value_at(_: Any, address: Any) -> Any:
 @intrinsic
 def _call(_: Any, line: Any, addresses: Any, length: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        kind = ir.FunctionType(args[2].type, [args[1].type, args[2].type])
+        kind = ir.FunctionType(ir.VoidType(), [args[1].type, args[2].type])
         builder.call(builder.inttoptr(args[0], kind.as_pointer()), args[1:])
 
     return types.void(line, addresses, length), generate

@@ -1,7 +1,4 @@
-"""Two machine instructions that numba does not emit by itself.
-
-Together they make the sparse pass about twice as fast. Both are portable LLVM.
-"""
+"""Machine instructions that numba does not emit by itself. All are portable LLVM."""
 
 from typing import Any
 
@@ -9,6 +6,7 @@ from llvmlite import ir
 from numba import extending, types
 
 intrinsic: Any = extending.intrinsic  # whose callers do not pass the typing context
+WORD = 64  # bits
 _INT = ir.IntType(32)
 
 
@@ -51,3 +49,22 @@ def prefetch(_: Any, array: Any, at: Any) -> Any:
         builder.call(hint, [address, _INT(0), _INT(2), _INT(1)])  # to read, into L2, as data
 
     return types.void(array, at), generate
+
+
+@intrinsic
+def not_zero(_: Any, array: Any, at: Any) -> Any:
+    """A word with a bit for each of `array[at : at + WORD]`, which is set unless that is zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(context.get_data_type(array.dtype), WORD)
+        values = builder.load(_address(context, builder, signature, args, vector), align=1)
+        is_float = isinstance(array.dtype, types.Float)
+        compare = builder.fcmp_unordered if is_float else builder.icmp_unsigned
+        return builder.bitcast(compare("!=", values, ir.Constant(vector, None)), ir.IntType(WORD))
+
+    return types.uint64(array, at), generate
+
+
+@intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    return word(word), lambda context, builder, signature, args: builder.ctpop(args[0])

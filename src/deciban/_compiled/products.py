@@ -1,9 +1,10 @@
-"""Sparse linear algebra on rows of genes. Unsigned indices spare numba's test for negative ones."""
+"""Loops over rows of genes. Unsigned indices spare numba's test for negative ones."""
 
+import numpy as np
 from numba import uint64
 
 from .._types import Floats, Ints
-from . import vectorised
+from . import kernel, vectorised
 
 
 @vectorised
@@ -32,3 +33,16 @@ def multiply(data: Floats, indices: Ints, indptr: Ints, rows: Floats, out: Float
                 value = a * rows[first, gene]
                 value += b * rows[second, gene] if partner > entry else 0.0
                 out[own, gene] = value if entry == start else out[own, gene] + value
+
+
+@kernel
+def piecewise(coefficients: Floats, positions: Floats) -> Floats:
+    """Each position's whole part names a row of coefficients, of a polynomial in the rest."""
+    values = np.empty(len(positions))
+    for i, position in enumerate(positions):
+        step = uint64(position if position > 0 else 0)
+        value, rest = coefficients[step, 0], position - step
+        for k in range(uint64(1), uint64(coefficients.shape[1])):
+            value = value * rest + coefficients[step, k]
+        values[i] = value
+    return values

@@ -2,16 +2,18 @@
 
 import numpy as np
 
+from .._elementwise import fused
 from .._reduce import Reduction
 from .._study.study import Study
-from .._threads import in_threads, spans
+from .._threads import each_thread, spans
 from .._types import Bools, Floats, Ints
 from ..stats.codes import firsts, members
 from ..stats.design import Design
 from ..stats.dispersion import count_unit
-from ..stats.genewise import SLAB, of_genes, shared_if_equal, sliced, weighted_sum
+from ..stats.genewise import SLAB, column_sums, of_genes, shared_if_equal, sliced, weighted_sum
 from ..stats.normalising import are_normalised, composition, in_totals, size_factors
 from ..stats.observations import Abundances
+from ..stats.operator import Operator
 from ..stats.strata import mean_rows
 from .additive import by_group, design_of, detected, given_weights, group_means, own_values
 from .observed import Depths, Observed, Summary
@@ -28,10 +30,10 @@ def samples(study: Study, values: Values, rows: Rows, sums: Reduction | None) ->
         raw = own_values(study, rows, values.columns)
         if (raw < 0).any():
             raise NegativeValuesError
-        units = scale.units(
-            np.where(raw > 0, raw, np.inf).min(axis=1) if scale.rescaled else raw[:, 0]
-        )
-        raw = scale.undo(raw) / units[:, None] if scale.log or scale.rescaled else raw
+        raw, units = scale.undo(raw), np.ones(len(raw))
+        if scale.rescaled:
+            units = np.nan_to_num(np.where(raw > 0, raw, np.inf).min(axis=1), posinf=1)
+            raw /= units[:, None]
         seen, units = group_means(cohort.table, np.sign(of_genes(raw, in_use))), units[rows.stratum]
     else:
         n, units = cohort.n_cells[:, None], _units(sums, cohort.rows)
@@ -60,7 +62,9 @@ def samples(study: Study, values: Values, rows: Rows, sums: Reduction | None) ->
     factors = _size_factors(study, rows, of_genes(counts, used))
     if not (scale.has_unit or study.arguments.size_factors) and are_normalised(counts, factors):
         factors = np.ones(len(factors))
-    library = np.nansum(counts.sum(axis=0, where=~np.isnan(counts)), where=used) / factors.sum()
+    holes = np.isnan(counts)
+    library = np.sum((np.where(holes, 0, counts) if holes.any() else counts).sum(axis=0) * used)
+    library /= factors.sum()
     counts, raw = of_genes(counts, in_use), of_genes(raw, in_use)
     depths = Depths("samples", factors[rows.stratum], units, count, float(library))
     mean = group_means(cohort.table, raw / factors[:, None])
@@ -68,7 +72,7 @@ def samples(study: Study, values: Values, rows: Rows, sums: Reduction | None) ->
     weights, present = given_weights(study, rows), np.ones((len(counts), 1))
     if scale.detection_limit:
         counts, present = _with_undetected(counts, raw == 0, factors, analysis.cell)
-    if (holes := np.isnan(counts)).any():
+    if holes.any() and (holes := np.isnan(counts)).any():
         counts, present = np.where(holes, 0, counts), present * ~holes
     sizes, share = factors[:, None] * (present > 0), np.ones((len(counts), 1))
     if weights is not None:
@@ -77,7 +81,7 @@ def samples(study: Study, values: Values, rows: Rows, sums: Reduction | None) ->
         share = 1 / np.where(weights > 0, weights, 1)
     observations = Abundances(counts, shared_if_equal(present), shared_if_equal(sizes), share)
     varies = of_genes(varies, in_use) & (observations.total > 0)
-    summary = Summary(mean, seen, varies, ~varies & ~np.isnan(mean).all(axis=0), depths)
+    summary = _summary(mean, seen, varies, depths)
     return Observed(design_of(analysis), observations, summary)
 
 
@@ -126,19 +130,16 @@ def cells(study: Study, values: Values, rows: Rows, sums: Reduction) -> Observed
         sums.powers,
         map(shared_if_equal, sums.tallies),
     )
-    factors, cell, total = np.asarray(sums.plan.sizes)[own], analysis.cell, counts.sum(axis=0)
+    factors, cell, total = np.asarray(sums.plan.sizes)[own], analysis.cell, column_sums(counts)
     varies = (total > 0) & ~constant_counts(sums)
     used, filled = varies & study.source.genes[values.columns], np.maximum(sizes, 1e-300)
     share = size_squares / filled**2
 
-    def about_own_rate(genes: slice) -> None:  # in place: these are the largest arrays of a call
-        total, products = counts[:, genes], tilt[:, genes]
-        products /= of_genes(filled, genes)
-        expected = total * of_genes(share, genes)
-        within[:, genes] += total * (expected - 2 * products)
-        products -= expected
+    def about_own_rate(run: slice) -> None:  # in place: these are the largest arrays of a call
+        arrays = counts, within, tilt, filled, share
+        within[run], tilt[run] = _about_own_rate(*(own[run] for own in arrays))
 
-    list(in_threads(about_own_rate, spans(len(total), SLAB / len(counts))))
+    each_thread(about_own_rate, spans(len(counts), SLAB / len(total)))
     count = 1.0
     if not values.scale.has_unit:
         ratio = within.sum(axis=0) / weighted_sum(1 - share, counts)
@@ -147,11 +148,8 @@ def cells(study: Study, values: Values, rows: Rows, sums: Reduction) -> Observed
 
     shift = np.ones(rows.group.max() + 1)
     if study.arguments.size_factors is None:
-        in_cell = members(rows.group)
-        by_cell, depth = (
-            counts if in_cell.shape[0] == len(counts) else in_cell @ counts,
-            in_cell @ sizes,
-        )
+        in_cell = Operator(members(rows.group))
+        by_cell, depth = in_cell @ counts, in_cell @ sizes
         present = np.flatnonzero(depth.max(axis=1) > 0)
         if depth.shape[1] > 1:
             by_cell = by_cell * (depth.max(axis=1, keepdims=True) / depth)
@@ -164,12 +162,28 @@ def cells(study: Study, values: Values, rows: Rows, sums: Reduction) -> Observed
     depths = Depths("cells", factors, _units(sums, own), count, library)
 
     number = members(analysis.cohort.table.group.codes[firsts(rows.stratum)]) @ n
-    mean = of_genes(by_group(rows, sums.by_group[0] / shift[:, None]) / number, in_use)
-    varies = of_genes(varies, in_use)
+    sums.by_group[0] /= shift[:, None]
+    mean, varies = of_genes(by_group(rows, sums.by_group[0]), in_use), of_genes(varies, in_use)
+    mean /= of_genes(number, in_use)
     seen = of_genes(detected(rows, sums), in_use)
-    summary = Summary(mean, seen, varies, ~varies & ~np.isnan(mean).all(axis=0), depths)
+    summary = _summary(mean, seen, varies, depths)
     matrix = mean_rows(analysis.matrix, rows.stratum, factors * weights_of(analysis))
     return Observed(Design(matrix, rows.group), sliced(everything, in_use), summary)
+
+
+@fused
+def _about_own_rate(
+    count: Floats, squares: Floats, products: Floats, size: Floats, share: Floats
+) -> tuple[Floats, Floats]:
+    """From a stratum's plain sums to `Abundances.within`."""
+    products, expected = products / size, count * share
+    return squares + count * (expected - 2 * products), products - expected
+
+
+def _summary(mean: Floats, seen: Floats, varies: Bools, depths: Depths) -> Summary:
+    constant = ~varies
+    constant[~varies] = ~np.isnan(mean[:, ~varies]).all(axis=0)
+    return Summary(mean, seen, varies, constant, depths)
 
 
 def _in_use(study: Study, values: Values) -> Ints | slice:

@@ -67,12 +67,12 @@ def group_means(table: Table, values: Floats, weights: Floats | None = None) -> 
 
 
 def detected(rows: Rows, sums: Reduction) -> Floats:
-    """The share of each group's observations above zero."""
+    """The share of each group's observations above zero. It overwrites their number."""
     group = rows.analysis.cohort.table.group.codes
-    if rows.kind == "pools":
-        return sums.by_group[1] / (members(group) @ sums.tallies[0])
-    of_stratum = group[firsts(rows.stratum)]
-    return by_group(rows, sums.by_group[1]) / (members(of_stratum) @ sums.tallies[0])
+    pooled = rows.kind == "pools"
+    share = sums.by_group[1] if pooled else by_group(rows, sums.by_group[1])
+    share /= members(group if pooled else group[firsts(rows.stratum)]) @ sums.tallies[0]
+    return share
 
 
 def by_group(rows: Rows, by_cell: Floats) -> Floats:

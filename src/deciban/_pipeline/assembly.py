@@ -71,7 +71,7 @@ def _statistics(
         for own, values in found:
             rows, summary = [own.level] if by_level else own.comparisons, own.outcome.summary
             if values is not None:
-                parts.append(Part(rows, summary.varies, np.atleast_2d(values)))
+                parts.append(Part(rows, slice(None), np.atleast_2d(values)))
             if name in _AREAS:
                 parts.append(Part(rows, summary.constant, 0.0))
         joined[name] = over_all_genes(study, n_levels if by_level else n_comparisons, parts)

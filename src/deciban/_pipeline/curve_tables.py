@@ -43,7 +43,7 @@ def curve_tables(
         rows = {"curve": np.arange(first, len(knots)), "gap": np.arange(first_gap, len(gap_knots))}
         for name, values in scores.curves.items():
             where = own.comparisons if name == "gap_df" else rows[name.partition("_")[0]]
-            parts[name].append(Part(where, own.outcome.summary.varies, values))
+            parts[name].append(Part(where, slice(None), values))
         for name, constant in _of_constant_genes(own.outcome):
             parts[name].append(
                 Part(rows[name.partition("_")[0]], own.outcome.summary.constant, constant)
@@ -79,5 +79,5 @@ def _of_constant_genes(outcome: Outcome) -> Iterator[tuple[str, Floats | float]]
             (level / depths.count + 0.5 / len(outcome.analysis.cell)) * 1e6 / depths.library
         )
     yield "curve_mean", level if layout.baseline is None else 0.0
-    yield "curve_n", outcome.scores.curves["curve_n"].max(axis=1, keepdims=True)
+    yield "curve_n", np.fmax.reduce(outcome.scores.curves["curve_n"], axis=1, keepdims=True)
     yield from (("curve_se", 0.0), ("gap", 0.0))

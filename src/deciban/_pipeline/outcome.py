@@ -9,8 +9,9 @@ import numpy as np
 from .._study.analysis import Analysis
 from .._study.comparisons import Label
 from .._study.study import Study
-from .._threads import in_threads, spans
-from .._types import Bools, Floats
+from .._types import Bools, Floats, Ints
+from ..stats.codes import as_slice
+from ..stats.genewise import widened
 from .observed import Summary
 from .scoring import Scores
 
@@ -54,33 +55,25 @@ def expected_comparisons(
 def over_all_genes(study: Study, n_rows: int, parts: Sequence[Part]) -> Floats:
     """Rows by the genes of `.var`. What no part fills is NaN."""
     positions, shape = study.source.positions, (n_rows, study.n_vars)
-    if np.shape(parts[0].values) == shape and (np.diff(positions) > 0).all():
-        return np.asarray(parts[0].values)
     joined, filled = np.empty(shape), np.zeros(n_rows, dtype=bool)
+    if np.shape(parts[0].values) == shape and _ascends(positions):
+        joined, filled, parts = np.asarray(parts[0].values), ~filled, parts[1:]
     for part in parts:
         rows, columns = np.asarray(part.rows), positions[part.genes]
         values = np.broadcast_to(part.values, (len(rows), len(columns)))
-        if filled[rows].any() or not len(columns):
+        run = as_slice(rows)
+        if isinstance(run, slice) and not filled[run].any() and _ascends(columns):
+            widened(values, np.isin(np.arange(study.n_vars), columns), out=joined[run])
+        else:
             joined[rows[~filled[rows]]] = np.nan
             joined[np.ix_(rows, columns)] = values
-        else:
-            _spread(values, columns, joined, rows)
         filled[rows] = True
     joined[~filled] = np.nan
     return joined
 
 
-def _spread(values: Floats, columns: Floats, out: Floats, rows: Floats) -> None:
-    source = np.full(out.shape[1], -1)
-    source[columns] = np.arange(len(columns))
-    absent = np.flatnonzero(source < 0)
-
-    def fill(run: slice) -> None:  # gathering is several times as fast as scattering
-        block = values[run].take(source, axis=1, mode="clip")
-        block[:, absent] = np.nan
-        out[rows[run]] = block
-
-    list(in_threads(fill, spans(len(rows), (1 << 18) / out.shape[1])))
+def _ascends(index: Ints) -> bool:
+    return len(index) > 0 and bool((np.diff(index) > 0).all())
 
 
 def as_table(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> dict[str, list[Any]]:

@@ -167,7 +167,7 @@ def _in_one_pass(
     )  # fmt: skip
     sums = _checked(study, reduce(matrix, plan))
     if counted is not None and plan.needs_totals:
-        counts = sums.powers[0].sum(axis=0)
+        counts = sums.totals
         unfit = (counts > 0) & ~(in_totals(counts > 0, sums.holed) & ~constant_counts(sums))
         if unfit.any():
             counted[values.columns[unfit]] = False
@@ -191,9 +191,9 @@ def constant_counts(sums: Reduction) -> Bools:
 
 
 def _checked(study: Study, sums: Reduction) -> Reduction:
-    refuse_infinite(study, sums.plan.genes[sums.infinite])
     if sums.negative:
         raise NegativeValuesError
+    refuse_infinite(study, sums.plan.genes[sums.infinite])
     return sums
 
 

@@ -162,7 +162,8 @@ def _undefined_genes(tool: str, outcomes: list[Outcome]) -> Iterator[str]:
             np.ones(len(outcome.summary.varies), dtype=bool),
         )
         ranking = outcome.scores.statistics[RANKED_BY[tool]]
-        undefined[outcome.summary.varies] = np.isnan(ranking.sum(axis=0))
+        varies = outcome.summary.varies
+        undefined[varies] = np.isnan(ranking.sum(axis=0))[varies]
         constant, other = constant | level, other | (undefined & ~level)
     total = np.count_nonzero(constant | other)
     if not (other.any() or any((own.summary.constant & ~_absent(own)).any() for own in outcomes)):

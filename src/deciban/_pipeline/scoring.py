@@ -11,7 +11,6 @@ from .._study.arguments import Arguments
 from .._study.axis import value_at
 from .._study.groups import too_few_subjects
 from .._study.limits import UntestableError
-from .._threads import in_threads
 from .._types import Floats
 from ..stats.area import area_under
 from ..stats.area_test import area_log_pvalues
@@ -20,6 +19,7 @@ from ..stats.comparison import (
     bayes_statistics,
     f_statistics,
     flat_statistics,
+    in_batches,
     spread_of,
     variance_statistics,
 )
@@ -30,6 +30,7 @@ from ..stats.estimate import Estimate, TooFewSubjectsError, estimate
 from ..stats.evidence import reported
 from ..stats.ftest import ftest
 from ..stats.gap import Gap
+from ..stats.genewise import of_genes, widened
 from ..stats.hypotheses import Differences
 from ..stats.model import Model
 from ..stats.observations import Additive
@@ -41,13 +42,13 @@ from .observed import Observed
 
 @dataclass(frozen=True)
 class Scores:
-    """With the genes that vary last."""
+    """With the genes in use last."""
 
     statistics: Statistics
     """As comparisons by genes, or by genes alone if the comparisons share them."""
     prior: VariancePrior | None = None
     weights: Floats | None = None
-    """Of each gene in `padj`."""
+    """In `padj`, of only the genes that vary."""
     curves: dict[str, Floats] = field(default_factory=dict)
     """By their stored names."""
     shapes: list[Floats] = field(default_factory=list)
@@ -74,11 +75,10 @@ def rvm(arguments: Arguments, analysis: Analysis, observed: Observed) -> Scores:
             tested=True,
         )
     estimates = _estimates(model, analysis)
-    found = _joined(f_statistics(own, arguments.min_effect, weights) for own in estimates)
-    variances = estimates[0].variances
-    return Scores(
-        found | variance_statistics(variances, _shared_df(estimates)), variances.prior, weights
-    )
+    varies, variances = observed.summary.varies, estimates[0].variances
+    found = _joined(f_statistics(own, varies, arguments.min_effect, weights) for own in estimates)
+    found |= variance_statistics(variances, _shared_df(estimates), varies)
+    return Scores(found, variances.prior, weights)
 
 
 def bayes(arguments: Arguments, analysis: Analysis, observed: Observed) -> Scores:
@@ -92,21 +92,20 @@ def bayes(arguments: Arguments, analysis: Analysis, observed: Observed) -> Score
         if depths is not None or np.ptp(analysis.cohort.n_cells):
             spread = spread.levelled(estimates[0].variances)
     pairs = zip(estimates, analysis.hypotheses, strict=True)
-    return Scores(
-        _joined(bayes_statistics(*pair, spread) for pair in pairs), estimates[0].variances.prior
-    )
+    found = _joined(bayes_statistics(*pair, spread, observed.summary.varies) for pair in pairs)
+    return Scores(found, estimates[0].variances.prior)
 
 
 def flat_bayes(arguments: Arguments, analysis: Analysis, observed: Observed) -> Scores:
     (hypothesis,), summary = analysis.hypotheses, observed.summary
     spread = spread_of(_model(arguments, analysis, observed))
-    found = flat_statistics(spread, hypothesis)
+    found = flat_statistics(spread, hypothesis, summary.varies)
     if (
         summary.depths is not None
         and summary.depths.kind == "cells"
         and isinstance(hypothesis, Differences)
     ):
-        n, mean = spread.n[hypothesis.own], summary.mean[hypothesis.own][:, summary.varies]
+        n, mean = widened(spread.n[hypothesis.own], summary.varies), summary.mean[hypothesis.own]
         found["effect"] = np.log2((mean + 0.5 / n) / (mean - found["effect"] + 0.5 / n))
     return Scores(found)
 
@@ -147,15 +146,11 @@ def _weights(analysis: Analysis, observed: Observed) -> Floats | None:
     if depths is None:
         return None
     sizes = cohort.table.group.sizes
-    mean = np.nansum(summary.mean[:, summary.varies] * sizes[:, None], axis=0) / sizes.sum()
-    side = (
-        np.median(sizes)
-        if len(sizes) > 2
-        else 2 / np.sum(1 / sizes)
-        if len(sizes) == 2
-        else sizes[0] / 2
-    )
-    return weights_of_tests(mean / depths.count * side)
+    mean = sizes / sizes.sum() @ summary.mean
+    holed = np.isnan(mean)
+    mean[holed] = sizes / sizes.sum() @ np.nan_to_num(summary.mean[:, holed])
+    side = np.median(sizes) if len(sizes) > 2 else len(sizes) ** 2 / 2 / np.sum(1 / sizes)
+    return weights_of_tests(mean[summary.varies] / depths.count * side)
 
 
 def _estimates(model: Model, analysis: Analysis) -> list[Estimate]:
@@ -192,30 +187,36 @@ def _of_curves(
 ) -> Scores:  # fmt: skip
     """`read` scores a gap, and may give its own version of it. If `tested`, it needs replicates."""
     assert analysis.layout is not None
-    curves, depths = Curves.of(model, analysis.layout), observed.summary.depths
+    layout, varies, depths = analysis.layout, observed.summary.varies, observed.summary.depths
+    curves, shapes = Curves.of(model, layout), dict[int, Floats]()
+    n_knots = layout.gap_rows[-1].stop
+    arrays = {name: np.empty((n_knots, len(varies))) for name in ("gap", "gap_se")}
 
-    def scored(comparison: int) -> Statistics:
-        gap = curves.gap(comparison)
+    def scored(batch: slice) -> Statistics:
+        gap = curves.gap(comparison := batch.start)
         (se, df), size = gap.band, vars(area_under(gap.knots, gap.shown))
         areas = {name: row[None] for name, row in size.items()}
-        return {"gap": gap.shown, "gap_se": se, "gap_df": df[None], **areas, **read(gap)}
+        found = {"gap": gap.shown, "gap_se": se, "gap_df": df[None], **areas, **read(gap)}
+        for name, whole in arrays.items():
+            widened(found.pop(name), varies, out=whole[layout.gap_rows[comparison]])
+        if "shapes" in found:
+            shapes[comparison] = found.pop("shapes")
+        return found
 
-    parts = list(in_threads(scored, range(len(analysis.labels))))
-    shapes = [part.pop("shapes") for part in parts if "shapes" in part]
-    arrays = {
-        name: np.concatenate([part.pop(name) for part in parts])
-        for name in ("gap", "gap_se", "gap_df")
-    }
+    statistics = in_batches(scored, len(analysis.labels), varies, most=1)
+    arrays["gap_df"] = statistics.pop("gap_df")
     if tested and not (arrays["gap_df"] > 0).any():
         if model.subjects is not None:
             raise too_few_subjects(analysis.cohort.table)
         raise UntestableError(f"Replicates are needed. {REPLICATES}")
     mean = curves.mean
-    if depths is not None and analysis.layout.baseline is None:
+    if depths is not None and layout.baseline is None:
         mean += np.log2(1e6 / depths.library)
-    arrays |= {"curve_mean": mean, "curve_se": curves.se, "curve_n": curves.n}
-    statistics = _joined(parts) | variance_statistics(curves.variances, arrays["gap_df"])
-    return Scores(statistics, curves.variances.prior, weights, arrays, shapes)
+    drawn = {"curve_mean": mean, "curve_se": curves.se, "curve_n": curves.n}
+    arrays |= {name: widened(rows, varies) for name, rows in drawn.items()}
+    statistics |= variance_statistics(curves.variances, of_genes(arrays["gap_df"], varies), varies)
+    by_comparison = [shapes[comparison] for comparison in sorted(shapes)]
+    return Scores(statistics, curves.variances.prior, weights, arrays, by_comparison)
 
 
 REPLICATES = (

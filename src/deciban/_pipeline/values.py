@@ -31,20 +31,20 @@ class Values:
             if arguments.size_factors is not None and arguments.counts is None
             else arguments.counts
         )
-        seen = (first > 0).any(axis=0)
-        n_used = np.count_nonzero(seen[source.columns])
-        apart = len(source.columns) >= _OWN_CONTEXT or 2 * n_used > np.count_nonzero(seen)
-        for columns in [source.columns, everything] if apart else [everything, source.columns]:
-            scale = Scale.of(first[:, columns], declared, source.recorded_base)
-            if scale.abundances and (columns is source.columns or not apart or scale.log):
-                break
-            scale = Scale()
-            if len(source.columns) == len(everything):
-                break
+        in_use = first if len(source.columns) == len(everything) else first[:, source.columns]
+        columns, scale = source.columns, Scale.of(in_use, declared, source.recorded_base)
+        if in_use is not first:
+            n_seen, n_used = (np.sum((own > 0).any(axis=0)) for own in (first, in_use))
+            are_few = len(source.columns) < _OWN_CONTEXT and 2 * n_used <= n_seen
+            of_all = Scale.of(first, declared, source.recorded_base)
+            if are_few and of_all.abundances:
+                columns, scale = everything, of_all
+            elif of_all.log and not scale.abundances:  # it may only show in the rows' totals
+                scale = of_all
         if scale.log and arguments.is_flat:
             scale = Scale()
         if scale.abundances:
-            return cls(scale, source.columns if apart else columns, None)
-        low, high = (own.reduce(first[:, source.columns]) for own in (np.fmin, np.fmax))
+            return cls(scale, columns, None)
+        low, high = (own.reduce(in_use) for own in (np.fmin, np.fmax))
         far = np.where(np.abs(low) > 2 * (high - low), low, 0.0)[None]
         return cls(scale, source.columns, far if source.matrix.is_dense else None)

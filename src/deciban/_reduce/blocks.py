@@ -1,6 +1,6 @@
 """The sums of one block in memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from .._elementwise import can_compile
+from .._threads import in_threads
 from .._types import Floats
 from ..stats.codes import as_slice, members
 from .containers import (
@@ -18,25 +19,69 @@ from .containers import (
     dense_values,
     frozen,
     is_csc,
+    is_mostly_zero,
     is_plain,
+    tidied,
 )
+from .libraries import libraries_of
 from .plan import Plan
-from .sums import Sums
-from .tiles import SPARSE_TILE, Tile, cut
+from .sums import Libraries, Sums
+from .tiles import DENSE_TILE, Tile, cut, cut_rows
 
 COMPILE_ABOVE = 3_000_000  # elements; NumPy sums fewer in less time than numba takes to load
 
 
-def jobs(block: Any, plan: Plan, matrix_size: int) -> tuple[Callable[[Tile], Sums], list[Tile]]:
-    """The function that suits a block, and the tiles to call it on."""
-    coefficients, packed = plan.coefficients(), sparse.issparse(block)
-    if plan.careful or (not packed and matrix_size <= COMPILE_ABOVE) or not can_compile():
-        return partial(_with_numpy, block, plan, coefficients), cut(
-            block, replace(plan, careful=True)
-        )
-    features = np.empty((block.shape[0], 0)) if plan.features is None else plan.features
-    work = partial(_sparse if packed else _dense, block, plan, coefficients, features)
-    return work, cut(block, plan, dense_tile=SPARSE_TILE // 2)
+def block_sums(
+    block: Any, plan: Plan, matrix_size: int, threads: int, total: Sums | None = None
+) -> tuple[Iterator[Sums], int, Libraries | None]:
+    """The sums of each tile, how many tiles there are, and the libraries if the plan asks for them.
+
+    The libraries are complete once all tiles are. A tile may add to `total` what only it has.
+    """
+    block, libraries = tidied(block) if plan.tidy else block, None
+    has_work, is_sparse = len(plan.genes) and (plan.stratum >= 0).any(), sparse.issparse(block)
+    compiled = not plan.careful and (is_sparse or matrix_size > COMPILE_ABOVE) and can_compile()
+    by_rows = has_work and compiled and _has_sparse_rows(block, plan)
+    if plan.counted is not None and by_rows:
+        libraries = Libraries.empty(slice(0, block.shape[0]))
+    elif plan.counted is not None:
+        plan = plan.knowing(libraries := libraries_of(block, plan, threads, compiled=compiled))
+    if not has_work:
+        return iter(()), 0, libraries
+
+    coefficients = plan.coefficients().T.copy()
+    work: Callable[[Tile], Sums]
+    if by_rows:
+        entries = np.diff(block.indptr) if is_sparse else np.full(len(block), block.shape[1] / 8)
+        work = partial(_sparse_rows, block, plan, coefficients, libraries, total)
+        tiles = cut_rows(entries, plan)
+    elif compiled:
+        work = partial(_sparse_columns if is_sparse else _dense, block, plan, coefficients)
+        tiles = cut(block, plan, dense_tile=8 * DENSE_TILE)
+    else:
+        work = partial(_with_numpy, block, plan, coefficients)
+        tiles = cut(block, replace(plan, careful=True))
+    return in_threads(work, tiles, threads), len(tiles), libraries
+
+
+def packed(block: Any, matrix_size: int) -> Any:
+    """A block as CSR, if that is quick to make and much smaller."""
+    if sparse.issparse(block) or matrix_size <= COMPILE_ABOVE or not can_compile():
+        return block
+    from .lines import packed_rows
+
+    data, indices = (np.empty(block.size // 3, dtype) for dtype in (block.dtype, np.int32))
+    indptr = np.zeros(len(block) + 1, np.int32 if block.size < 2**31 else np.int64)
+    if not (is_plain(block) and packed_rows(frozen(block), data, indices, indptr)):
+        return block
+    used = slice(indptr[-1])
+    return sparse.csr_array((data[used].copy(), indices[used].copy(), indptr), block.shape)
+
+
+def _has_sparse_rows(block: Any, plan: Plan) -> bool:
+    if sparse.issparse(block):
+        return not is_csc(block)
+    return plan.centre is None and is_plain(block) and is_mostly_zero(block)
 
 
 @np.errstate(all="ignore")
@@ -73,13 +118,13 @@ def _with_numpy(block: Any, plan: Plan, coefficients: Floats, tile: Tile) -> Sum
     return sums
 
 
-def _dense(block: Any, plan: Plan, coefficients: Floats, features: Floats, tile: Tile) -> Sums:
-    from .kernels import dense_sums
+def _dense(block: Any, plan: Plan, coefficients: Floats, tile: Tile) -> Sums:
+    from .dense_kernels import dense_sums
 
     sums, group = tile.empty_sums(plan)
     rows, columns = tile.rows, plan.genes[tile.genes]
     centre = np.zeros(len(columns)) if plan.centre is None else plan.centre[0, tile.genes].copy()
-    first = int(columns[0])
+    first, features = int(columns[0]), _features(plan)
     if not (is_plain(block) and isinstance(as_slice(columns), slice)):
         block = dense_values(block, rows, columns).astype(np.float64)
         coefficients, features = coefficients[rows], features[rows]
@@ -91,23 +136,54 @@ def _dense(block: Any, plan: Plan, coefficients: Floats, features: Floats, tile:
     return sums
 
 
-def _sparse(block: Any, plan: Plan, coefficients: Floats, features: Floats, tile: Tile) -> Sums:
-    from .kernels import DAMAGED, NEGATIVE, REPEATS, SPARE, csc_sums, csr_sums
+def _sparse_rows(
+    block: Any, plan: Plan, coefficients: Floats, libraries: Libraries | None, total: Sums | None,
+    tile: Tile,
+) -> Sums:  # fmt: skip
+    from .sparse_kernels import SPARE, csr_sums
+
+    n_columns, position, counted = block.shape[1], None, plan.counted
+    if len(plan.genes) < n_columns:
+        position = len(plan.genes) + np.arange(n_columns, dtype=np.uint32) % SPARE
+        position[plan.genes] = np.arange(len(plan.genes))
+    libraries = libraries or Libraries.empty(slice(0, 0))
+    sums, targets = tile.sums_beside(total, plan)
+    outcome = csr_sums(
+        *arrays(block), n_columns, None if sparse.issparse(block) else True,
+        tile.rows, tile.bounds, position,
+        (libraries.totals, libraries.least), None if np.all(counted) or counted is None else counted,
+        plan.wants, *_terms(plan, coefficients), *targets,
+    )  # fmt: skip
+    return _checked(sums, outcome)
+
+
+def _sparse_columns(block: Any, plan: Plan, coefficients: Floats, tile: Tile) -> Sums:
+    from .sparse_kernels import csc_sums
 
     sums, group = tile.empty_sums(plan)
-    columns, n_columns = plan.genes[tile.genes], block.shape[1]
+    stratum = np.full(len(plan.group) + 1, len(tile.strata), dtype=np.uint32)
+    stratum[tile.strata] = np.arange(len(tile.strata))
+    outcome = csc_sums(
+        *arrays(block), plan.genes[tile.genes], stratum[plan.stratum], group,
+        *_terms(plan, coefficients), sums.powers, sums.by_group,
+    )  # fmt: skip
+    return _checked(sums, outcome)
+
+
+def _features(plan: Plan) -> Floats:
+    return np.empty((len(plan.stratum), 0)) if plan.features is None else plan.features
+
+
+def _terms(plan: Plan, coefficients: Floats) -> tuple[Any, ...]:
+    """What the sparse kernels make their sums of."""
+    features = _features(plan)
     shape = (0,) * (plan.order == 4), (0,) * features.shape[1]
-    rest = group, plan.scale.log or None, coefficients, features, shape, sums.powers, sums.by_group
-    if is_csc(block):
-        stratum = np.full(len(plan.group) + 1, len(tile.strata), dtype=np.uint32)
-        stratum[tile.strata] = np.arange(len(tile.strata))
-        outcome = csc_sums(*arrays(block), columns, stratum[plan.stratum], *rest)
-    else:
-        position = None
-        if len(columns) < n_columns:
-            position = len(columns) + np.arange(n_columns, dtype=np.uint32) % SPARE
-            position[columns] = np.arange(len(columns))
-        outcome = csr_sums(*arrays(block), n_columns, tile.rows, tile.bounds, position, *rest)
+    return plan.scale.log or None, coefficients, features, shape
+
+
+def _checked(sums: Sums, outcome: int) -> Sums:
+    from .lines import DAMAGED, NEGATIVE, REPEATS
+
     if outcome in (DAMAGED, REPEATS):
         raise DamagedError if outcome == DAMAGED else RepeatedEntriesError
     sums.negative = outcome == NEGATIVE

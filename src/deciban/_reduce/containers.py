@@ -74,9 +74,19 @@ def dense_values(block: Any, rows: Ints, columns: Ints) -> Floats:
     return block[rows, run] if isinstance(run, slice) else block[np.ix_(rows, columns)]
 
 
+def n_bytes(block: Any) -> int:
+    return block.data.nbytes + block.indices.nbytes if sparse.issparse(block) else block.nbytes
+
+
 def is_plain(block: Floats) -> bool:
     """Whether a kernel can read a dense block where it lies."""
     return block.flags.c_contiguous and block.dtype.isnative and block.dtype.char not in "eg"
+
+
+def is_mostly_zero(block: Floats) -> bool:
+    """Whether a dense block is summed faster by passing over its zeros. A few rows tell."""
+    rows = block[:: len(block) // 8 + 1]
+    return np.count_nonzero(rows) < 0.3 * rows.size
 
 
 def frozen(array: Any) -> Any:
@@ -87,6 +97,9 @@ def frozen(array: Any) -> Any:
 
 
 def arrays(block: Any) -> tuple[Floats, Ints, Ints]:
-    """A sparse block's arrays as the kernels take them."""
+    """A block's arrays as the kernels take them. A plain dense one has full rows, and no indices."""
+    if not sparse.issparse(block):
+        indptr = np.arange(len(block) + 1) * block.shape[1]
+        return frozen(block.reshape(-1)), frozen(np.zeros(0, np.uint32)), frozen(indptr)
     unsigned = block.indices.view(f"u{block.indices.itemsize}")
     return frozen(block.data), frozen(unsigned), frozen(block.indptr)

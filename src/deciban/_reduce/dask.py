@@ -1,6 +1,7 @@
-"""dask arrays: blocks are summed where they lie, on the active scheduler, and only sums travel."""
+"""dask arrays: blocks are summed where they lie, on the active scheduler, and the sums travel."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import pairwise, product
 from typing import Any
@@ -11,13 +12,16 @@ from tqdm.dask import TqdmCallback
 
 from .._messages import progress_options
 from .._settings import settings
+from .._threads import spans
 from .._types import Bools
+from .blocks import block_sums
 from .containers import in_memory
-from .matrix import Matrix, Window, block_sums
+from .matrix import Matrix, Window
 from .plan import Plan
 from .sums import Libraries, Sums
 
 FAN_IN = 4  # parts merged at each node of the tree
+MOST_SUMS = 1 << 23  # of one block: with more, the block itself is less to send
 
 Parts = tuple[list[Sums], list[Libraries]]
 
@@ -41,11 +45,20 @@ class DaskMatrix(Matrix):
         return window
 
     def _tasks(self, work: Sequence[Callable[[Any], Any]], windows: list[Window]) -> list[Any]:
-        blocks = (self._delayed[(r.start, r.stop), (c.start, c.stop)] for r, c in windows)
         return [
-            dask.delayed(partial(_on_block, job))(block)
-            for job, block in zip(work, blocks, strict=True)
+            dask.delayed(partial(_on_block, job))(self._block(window))
+            for job, window in zip(work, windows, strict=True)
         ]
+
+    def _block(self, window: Window) -> Any:
+        rows, columns = window
+        return self._delayed[(rows.start, rows.stop), (columns.start, columns.stop)]
+
+    def _blocks(self, windows: list[Window]) -> Iterator[Any]:
+        """Fetched a few at a time, which bounds the memory of workers and of this process."""
+        for run in spans(len(windows), FAN_IN):
+            tasks = map(self._block, windows[run])
+            yield from map(in_memory, dask.compute(*tasks, num_workers=settings.n_threads))
 
     def _map(self, work: Sequence[Callable[[Any], Any]], windows: list[Window]) -> Iterator[Any]:
         return iter(_compute(self._tasks(work, windows)))
@@ -53,8 +66,12 @@ class DaskMatrix(Matrix):
     def _scan(self, plan: Plan) -> tuple[Sums, Libraries]:
         # Blocks of the same genes are merged first, which keeps the sums narrow.
         windows = sorted(self._windows_of(plan), key=lambda window: window[1].start)
+        plans = [plan.within(*window) for window in windows]
+        if max(len(np.unique(own.stratum)) * len(own.genes) for own in plans) * plan.n_sums > MOST_SUMS:
+            return super()._scan(plan)
         work = [
-            partial(_sum_block, plan.within(*window), window[0], self.size) for window in windows
+            partial(_sum_block, own, rows, self.size)
+            for own, (rows, _) in zip(plans, windows, strict=True)
         ]
         tasks = self._tasks(work, windows)
         while len(tasks) > 1:
@@ -80,8 +97,8 @@ def _on_block(job: Callable[[Any], Any], block: Any) -> Any:
 
 
 def _sum_block(plan: Plan, rows: slice, matrix_size: int, block: Any) -> Parts:
-    sums, libraries = block_sums(block, plan, rows, matrix_size, threads=1)
-    return _merge((list(sums), [] if libraries is None else [libraries]))
+    sums, _, libraries = block_sums(block, plan, matrix_size, threads=1)
+    return _merge((list(sums), [] if libraries is None else [replace(libraries, rows=rows)]))
 
 
 def _merge(*parts: Parts) -> Parts:

@@ -10,15 +10,15 @@ from anndata.abc import CSCDataset, CSRDataset
 from scipy import sparse
 
 from .._messages import with_progress
-from .._threads import ahead, in_threads, spans, thread_count
+from .._threads import ahead, spans, thread_count
 from .._types import Bools, Floats, Ints
-from .blocks import jobs
-from .containers import check_pointers, dense_values, in_memory, is_csc, tidied
-from .libraries import libraries_of
+from .blocks import block_sums, packed
+from .containers import check_pointers, dense_values, in_memory, is_csc, n_bytes
 from .plan import Plan
 from .sums import Libraries, Sums
 
-FILE_BLOCK = 1 << 26  # bytes read from a file at a time
+FILE_BLOCK = 3 << 23  # bytes read at a time: beyond 32 MB, malloc gets fresh pages for each block
+_KEPT = 1 << 29  # bytes of blocks that are kept, if they will be needed again
 
 Window = tuple[slice, slice]
 
@@ -30,6 +30,7 @@ class Matrix:
         self.data = data
         self.shape: tuple[int, int] = data.shape
         self.size = self.shape[0] * self.shape[1]
+        self._kept: dict[tuple[int, int], Any] = {}
 
     @cached_property
     def windows(self) -> list[Window]:
@@ -45,15 +46,15 @@ class Matrix:
         share = FILE_BLOCK / max(
             sum(part.size * part.dtype.itemsize for part in (data, indices)), 1
         )
-        if is_csc(self.data):
-            return [(rows, run) for run in spans(columns.stop, columns.stop * share)]
+        if is_csc(self.data):  # each block costs a look at every observation
+            return [(rows, run) for run in spans(columns.stop, columns.stop * share * 4)]
         return [(run, columns) for run in spans(rows.stop, rows.stop * share)]
 
     def _chunk_windows(self) -> list[Window]:
         """Of a dense file: whole chunks, so that none is decompressed twice."""
         (n_rows, n_columns), most = self.shape, FILE_BLOCK // self.data.dtype.itemsize
         tall, wide = getattr(self.data, "chunks", None) or (1, n_columns)
-        wide = n_columns if tall * n_columns <= 4 * most else wide * max(most // (tall * wide), 1)
+        wide = n_columns if tall * n_columns <= 10 * most else wide * max(most // (tall * wide), 1)
         tall *= max(most // (tall * wide), 1)
         return [
             (slice(row, min(row + tall, n_rows)), slice(column, min(column + wide, n_columns)))
@@ -61,10 +62,13 @@ class Matrix:
             for column in range(0, n_columns, wide)
         ]
 
+    @cached_property
+    def _has_whole_rows(self) -> bool:
+        return all(columns == slice(0, self.shape[1]) for _, columns in self.windows)
+
     def scan(self, plan: Plan) -> tuple[Sums, Libraries]:
         """One pass, or two if totals are needed first and no block holds whole observations."""
-        everything = slice(0, self.shape[1])
-        if plan.counted is None or all(columns == everything for _, columns in self.windows):
+        if plan.counted is None or self._has_whole_rows:
             return self._scan(plan)
         _, libraries = self._scan(replace(plan, genes=plan.genes[:0]))
         return self._scan(plan.knowing(libraries))[0], libraries
@@ -89,7 +93,7 @@ class Matrix:
     def _narrowed(self, window: Window, wanted: Bools) -> Window:
         """Only as many of a block's rows as are wanted, where the file can give just those."""
         rows = window[0].start + np.flatnonzero(wanted[window[0]])
-        return window if is_csc(self.data) else (slice(rows[0], rows[-1] + 1), window[1])
+        return (slice(rows[0], rows[-1] + 1), window[1]) if self._has_whole_rows else window
 
     @property
     def is_dense(self) -> bool:
@@ -118,12 +122,21 @@ class Matrix:
     def _read(self, window: Window) -> Any:
         if self.is_loaded:
             return in_memory(self.data)
-        return in_memory(self.data[window])
+        kept = self._kept.get(_corner(window))
+        return in_memory(self.data[window]) if kept is None else kept
 
     def _blocks(self, windows: list[Window]) -> Iterator[Any]:
+        """The next is read while the last is in use."""
+        blocks: Iterator[Any] = map(self._read, windows)
         if len(windows) > 1 and thread_count() > 1:
-            return ahead(self._read, windows, threads=1, lead=1)  # read while the last is summed
-        return map(self._read, windows)
+            blocks = ahead(self._read, windows, threads=1, lead=2)
+        return blocks if self._has_whole_rows else map(self._keeping, windows, blocks)
+
+    def _keeping(self, window: Window, block: Any) -> Any:
+        """A file of columns is read for its first rows, for its totals and for its sums."""
+        if sum(map(n_bytes, self._kept.values())) < _KEPT:
+            block = self._kept[_corner(window)] = packed(block, self.size)
+        return block
 
     def _map(self, work: Sequence[Callable[[Any], Any]], windows: list[Window]) -> Iterator[Any]:
         return (job(block) for job, block in zip(work, self._blocks(windows), strict=True))
@@ -134,27 +147,18 @@ class Matrix:
         threads = thread_count()
         blocks = with_progress(self._blocks(windows), len(windows))
         for window, block in zip(windows, blocks, strict=True):
-            parts, libraries = block_sums(
-                block, plan.within(*window), window[0], self.size, threads, show=self.is_loaded
+            parts, n_parts, libraries = block_sums(
+                block, plan.within(*window), self.size, threads, total
             )
-            for part in parts:
+            for part in with_progress(parts, n_parts) if self.is_loaded else parts:
                 total.add(part)
             if libraries is not None:
-                all_libraries.add(libraries)
+                all_libraries.add(replace(libraries, rows=window[0]))
         return total, all_libraries
 
 
-def block_sums(
-    block: Any, plan: Plan, rows: slice, matrix_size: int, threads: int, *, show: bool = False
-) -> tuple[Iterator[Sums], Libraries | None]:
-    """The sums of each tile of a block, and its libraries if the plan asks for them."""
-    block, libraries = tidied(block) if plan.tidy else block, None
-    if plan.counted is not None:
-        plan = plan.knowing(libraries := libraries_of(block, plan, threads))
-        libraries.rows = rows
-    work, tiles = jobs(block, plan, matrix_size)
-    parts = in_threads(work, tiles, threads)
-    return iter(with_progress(parts, len(tiles)) if show else parts), libraries
+def _corner(window: Window) -> tuple[int, int]:
+    return window[0].start, window[1].start
 
 
 def _run(ascending: Ints, span: slice) -> slice:

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from .._elementwise import formula, where
 from .._types import Bools, Floats, Ints
 from ..stats.scale import Scale
 from .sums import Libraries
@@ -48,7 +49,13 @@ class Plan:
 
     @property
     def needs_totals(self) -> bool:
-        return self.order == 3 and self.sizes is None and not self.scale.normalised
+        return self.wants[2]
+
+    @property
+    def wants(self) -> tuple[bool, bool, bool]:
+        """From the libraries: units, sizes, and sizes that are totals."""
+        sizes = self.order == 3 and self.sizes is None
+        return self.scale.rescaled, sizes, sizes and not self.scale.normalised
 
     def within(self, rows: slice, columns: slice) -> Self:
         """The plan of one block of the matrix."""
@@ -66,18 +73,27 @@ class Plan:
         """The plan with `units` and `sizes` filled in."""
         if self.counted is None:
             return self
-        units, sizes = self.scale.units(libraries.least), self.sizes
-        if self.order == 3 and sizes is None:
-            sizes = (libraries.totals if self.needs_totals else 1) / units
-            sizes = np.where(sizes > 0, sizes, 1)
-        return replace(self, units=units, sizes=sizes, counted=None)
+        units, sizes = unit_and_size(libraries.totals, libraries.least, *self.wants)
+        return replace(self, units=units, sizes=sizes if self.wants[1] else self.sizes, counted=None)
 
     def coefficients(self) -> Floats:
-        """By observations: the factor of the value, its weight, its size and the size's inverse."""
-        rows = np.ones((len(self.stratum), 4))
-        rows[:, 0] /= 1 if self.units is None else self.units
-        rows[:, 2] *= 1 if self.sizes is None else self.sizes
+        """A row each for the values' factors, their weights, their sizes and the sizes' inverses."""
+        rows = np.ones((4, len(self.stratum)))
+        factor, weight, size, over_size = rows
+        factor /= 1 if self.units is None else self.units
+        size *= 1 if self.sizes is None else self.sizes
         if self.weights is not None:  # a weighted count is a count from a deeper cell
-            rows[:, [0, 2] if self.order == 3 else [1]] *= self.weights[:, None]
-        rows[:, 3] /= rows[:, 2]
+            for own in (factor, size) if self.order == 3 else (weight,):
+                own *= self.weights
+        over_size /= size
         return rows
+
+
+@formula
+def unit_and_size(
+    total: Floats, least: Floats, rescaled: bool, sized: bool, by_total: bool
+) -> tuple[Floats, Floats]:
+    """Of an observation with this library."""
+    unit = where(rescaled & (least < np.inf), least, 1.0)
+    size = where(by_total, total, 1.0) / unit
+    return unit, where(sized & (size > 0), size, 1.0)

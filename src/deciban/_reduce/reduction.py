@@ -7,7 +7,7 @@ import numpy as np
 
 from .._threads import in_threads, spans
 from .._types import Bools, Floats
-from ..stats.codes import members
+from ..stats.genewise import column_sums
 from .containers import RepeatedEntriesError
 from .matrix import Matrix
 from .plan import Plan
@@ -28,6 +28,8 @@ class Reduction:
     tallies: Floats
     """As `Sums.missing`, but of the values that are there."""
     by_group: Floats
+    totals: Floats
+    """Each gene's first sum, over all strata of the pass."""
     empty: Bools
     """The observations without any counts, as far as the plan had to look."""
     holed: Bools
@@ -52,26 +54,24 @@ def reduce(matrix: Matrix, plan: Plan) -> Reduction:
     empty = (plan.stratum >= 0) & (libraries.least == np.inf) & (plan.counted is not None)
     plan = plan.knowing(libraries)
     offset = np.zeros(len(plan.genes)) if plan.centre is None else plan.centre[0].copy()
-    used = plan.stratum >= 0
-    _, weight, size, _ = plan.coefficients()[used].T
-    ones = np.ones(len(weight))
-    tallies = (members(plan.stratum[used]) @ np.c_[ones, weight * size, weight * size**2]).T[
-        ..., None
-    ]
+    _, weight, size, _ = plan.coefficients()
+    terms = None, weight * size, weight * size**2
+    tallies = np.array([np.bincount(plan.stratum + 1, own)[1:, None] for own in terms], float)
 
     def look_again(genes: Bools, centre: Floats) -> Sums:
         again = matrix.scan(replace(plan, genes=plan.genes[genes], centre=centre, careful=True))[0]
         sums.powers[..., genes] = again.powers
         return again
 
-    if (holed := ~np.isfinite(sums.powers[0].sum(axis=0))).any():
+    totals = column_sums(sums.powers[0])
+    if (holed := ~np.isfinite(totals)).any():
         again = look_again(holed, offset[None, holed])
-        sums.by_group[..., holed] = again.by_group
+        sums.by_group[..., holed], totals[holed] = again.by_group, again.powers[0].sum(axis=0)
         if again.missing is not None:
             tallies = np.repeat(tallies, len(holed), axis=2)
             tallies[..., holed] -= again.missing
             tallies[1:] *= tallies[0] > 0
-    infinite = ~np.isfinite(sums.powers[0].sum(axis=0)) if holed.any() else holed
+    infinite = ~np.isfinite(totals)
     if plan.order == 4 and (genes := _centre(sums.powers, tallies) & ~infinite).any():
         # About each stratum's own mean nothing cancels: the classic two-pass algorithm.
         means = sums.powers[0][:, genes] + offset[genes]
@@ -82,7 +82,7 @@ def reduce(matrix: Matrix, plan: Plan) -> Reduction:
         sums.powers[..., genes] = powers
     negative = sums.negative and plan.scale.abundances
     return Reduction(
-        plan, sums.powers, offset, tallies, sums.by_group, empty, holed, infinite, negative
+        plan, sums.powers, offset, tallies, sums.by_group, totals, empty, holed, infinite, negative
     )
 
 

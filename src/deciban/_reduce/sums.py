@@ -46,10 +46,9 @@ class Sums:
     def add(self, part: Self) -> None:
         genes = slice(part.genes.start - self.genes.start, part.genes.stop - self.genes.start)
         strata = as_slice(np.searchsorted(self.strata, part.strata))
+        groups = as_slice(np.searchsorted(self.groups, part.groups))
         self.powers[:, strata, genes] += part.powers
-        self.by_group[:, as_slice(np.searchsorted(self.groups, part.groups)), genes] += (
-            part.by_group
-        )
+        self.by_group[:, groups, genes] += part.by_group
         self.negative |= part.negative
         if part.missing is not None:
             if self.missing is None:
@@ -59,7 +58,7 @@ class Sums:
 
 @dataclass
 class Libraries:
-    """Of each of a run of observations: its total, and its least positive value as stored."""
+    """Of each of a run of observations: its total, and its least positive value, without any log."""
 
     rows: slice
     totals: Floats

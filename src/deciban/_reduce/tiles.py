@@ -1,6 +1,7 @@
 """A block in memory, cut into tiles that threads can sum independently."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +28,8 @@ class Tile:
     strata: Ints
     genes: slice
     """A run of the plan's genes."""
+    owns: tuple[bool, bool] = (False, False)
+    """Whether no other tile of the block has a part in its strata, and in its groups."""
 
     def part(self, run: slice) -> Self:
         """A run of the rows."""
@@ -40,33 +43,64 @@ class Tile:
         genes = slice(plan.first_gene + self.genes.start, plan.first_gene + self.genes.stop)
         return Sums.empty(self.strata, groups, genes, plan.n_sums), place
 
+    def sums_beside(self, total: Sums | None, plan: Plan) -> tuple[Sums, tuple[Floats, ...]]:
+        """Sums for only what other tiles share, as the rest can go straight into the total.
+
+        With them come the powers to add to, each stratum's place in those, and the same by group.
+        """
+        if total is None or total.powers.shape[2] > len(plan.genes) or not self.owns[0]:
+            sums, place = self.empty_sums(plan)
+            return sums, (sums.powers, np.arange(len(place)), sums.by_group, place)
+        group = plan.group[self.strata]
+        shared, place = np.unique(group[:0] if self.owns[1] else group, return_inverse=True)
+        sums = Sums.empty(self.strata[:0], shared, self.genes, plan.n_sums)
+        by_group = (total.by_group, group) if self.owns[1] else (sums.by_group, place)
+        return sums, (total.powers, self.strata, *by_group)
+
+
+def _whole(plan: Plan) -> Tile:
+    used = np.flatnonzero(plan.stratum >= 0)
+    rows, sizes = used[sorted_by(stratum := plan.stratum[used])], np.bincount(stratum)
+    strata = np.flatnonzero(sizes)
+    return Tile(rows, np.r_[0, np.cumsum(sizes[strata])], strata, slice(0, len(plan.genes)))
+
 
 def cut(block: Any, plan: Plan, *, dense_tile: int = DENSE_TILE) -> list[Tile]:
     """Tiles that cover the plan. They do not depend on the thread count, so neither do sums."""
-    n_genes, used = len(plan.genes), np.flatnonzero(plan.stratum >= 0)
-    if not n_genes or not len(used):
-        return []
-    rows, sizes = used[sorted_by(stratum := plan.stratum[used])], np.bincount(stratum)
-    strata = np.flatnonzero(sizes)
-    whole = Tile(rows, np.r_[0, np.cumsum(sizes[strata])], strata, slice(0, n_genes))
-    n_strata = len(strata)
-
+    whole = _whole(plan)
     if not sparse.issparse(block):
-        runs = [whole.part(run) for run in spans(len(rows), 2048)]
-        widths = spans(n_genes, max(dense_tile // len(runs[0].rows), 256))
-        return [Tile(run.rows, run.bounds, run.strata, genes) for run in runs for genes in widths]
-
+        runs = [whole.part(run) for run in spans(len(whole.rows), 2048)]
+        widths = spans(len(plan.genes), max(dense_tile // len(runs[0].rows), 256))
+        return [replace(run, genes=genes) for run in runs for genes in widths]
     if is_csc(block):
-        cost = np.diff(block.indptr)[plan.genes] / SPARSE_TILE + n_strata / TILE_SUMS
-        cost += plan.careful * len(rows) / dense_tile
-        return [Tile(rows, whole.bounds, whole.strata, genes) for genes in _by_cost(cost)]
-
-    cost = np.diff(block.indptr)[rows] / SPARSE_TILE + plan.careful * n_genes / dense_tile
-    cost[whole.bounds[:-1]] += n_genes / TILE_SUMS
-    return [whole.part(run) for run in _by_cost(cost)]
+        cost = np.diff(block.indptr)[plan.genes] / SPARSE_TILE + len(whole.strata) / TILE_SUMS
+        cost += plan.careful * len(whole.rows) / dense_tile
+        return [replace(whole, genes=genes) for genes in _runs(_starts(cost), len(cost))]
+    return cut_rows(np.diff(block.indptr) + len(plan.genes) * SPARSE_TILE / dense_tile, plan)
 
 
-def _by_cost(cost: Floats) -> list[slice]:
-    """Runs of items whose costs add up to about 1."""
-    starts = np.flatnonzero(np.diff(np.floor(np.cumsum(cost) - cost), prepend=-1)).tolist()
-    return [slice(*ends) for ends in zip(starts, [*starts[1:], len(cost)], strict=True)]
+def cut_rows(entries: Floats, plan: Plan) -> list[Tile]:
+    """Tiles of whole rows, which cost as much as so many entries. Small groups and strata are not divided."""
+    whole = _whole(plan)
+    cost, group = entries[whole.rows] / SPARSE_TILE, plan.group[whole.strata]
+    cost[whole.bounds[:-1]] += len(plan.genes) / TILE_SUMS
+    starts, in_order = _starts(cost), bool((np.diff(group) >= 0).all())
+    group_bounds = whole.bounds[np.diff(group, prepend=-1, append=-1) != 0]
+    for bounds in (whole.bounds, group_bounds)[: 1 + in_order]:
+        own = np.searchsorted(bounds, starts, side="right") - 1
+        starts = np.where(np.add.reduceat(cost, bounds[:-1])[own] < 1, bounds[own], starts)
+    tiles = []
+    for run in _runs(np.unique(starts), len(cost)):
+        owns = [run.start in bounds and run.stop in bounds for bounds in (whole.bounds, group_bounds)]
+        tiles.append(replace(whole.part(run), owns=(owns[0], in_order and owns[1])))
+    return tiles
+
+
+def _starts(cost: Floats) -> Ints:
+    """Of runs of items whose costs add up to about 1."""
+    ends = np.cumsum(cost)
+    return np.unique(np.searchsorted(ends, np.arange(max(ends[-1], 1)), side="right") % len(cost))
+
+
+def _runs(starts: Ints, length: int) -> list[slice]:
+    return [slice(*ends) for ends in pairwise([*starts.tolist(), length])]

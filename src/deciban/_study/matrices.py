@@ -8,7 +8,7 @@ from scipy import sparse
 
 from .._messages import listed
 from .._types import Floats, Ints
-from ..stats.codes import members
+from ..stats.codes import indicators
 from ..stats.design import RANK_TOLERANCE, Basis, Design
 from ..stats.hypotheses import Constraint, Hypothesis
 from ..stats.strata import Slopes, mean_rows
@@ -27,7 +27,7 @@ class Columns:
 
     @classmethod
     def indicators(cls, codes: Ints, term: str, skip: int = 0) -> Self:
-        matrix = members(codes)[skip:].T
+        matrix = indicators(codes)[:, skip:] if skip else indicators(codes)
         return cls(matrix, [term] * matrix.shape[1])
 
     @classmethod
@@ -42,7 +42,8 @@ class Columns:
         return columns
 
     def __add__(self, other: Self) -> Self:
-        matrix = sparse.hstack([self.matrix, other.matrix], format="csr")
+        parts = [sparse.csr_array(own.matrix) for own in (self, other)]
+        matrix = sparse.hstack(parts, format="csr") if other.terms else parts[0]
         return type(self)(matrix, self.terms + other.terms)
 
     def without(self, *terms: str) -> Self:

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._types import Floats
+from .._elementwise import fused, is_compiling, log1p, where
+from .._types import Floats, Ints
 
 _DEGREE = 5
 _NODES = (1 - np.cos(np.pi * (np.arange(_DEGREE + 1) + 0.5) / (_DEGREE + 1))) / 2  # Chebyshev's
@@ -16,21 +17,33 @@ def tabulated(function: Callable[[Floats], Floats], x: Floats, step: float) -> F
 
     The steps start at zero, so a gene's value does not depend on the other genes.
     """
-    position = np.log1p(x)
-    position /= step
-    cell = np.fmax(position, 0).astype(np.intp)
-    position -= cell
-    needed = np.arange(cell.max(initial=0) + 1)
+    position = _position(x, step)
+    needed = np.arange(int(np.fmax.reduce(position, axis=None, initial=0)) + 1)
     if len(needed) > 64:  # a few outliers must not cost a long table
-        needed = np.flatnonzero(np.bincount(cell.ravel()))
+        needed = np.flatnonzero(np.bincount(_steps(position).ravel()))
     nodes = np.expm1((needed + _NODES[:, None]) * step)
     coefficients = np.empty((_DEGREE + 1, needed[-1] + 1))
     coefficients[:, needed] = _TO_COEFFICIENTS @ function(nodes.ravel()).reshape(nodes.shape)
-    value, term = coefficients[0].take(cell, mode="clip"), np.empty(x.shape)
+    if is_compiling():
+        from .._compiled.products import piecewise
+
+        return piecewise(coefficients.T.copy(), position.ravel()).reshape(x.shape)
+    steps = _steps(position)
+    position -= steps
+    value, term = coefficients[0].take(steps, mode="clip"), np.empty(x.shape)
     for row in coefficients[1:]:
         value *= position
-        value += row.take(cell, mode="clip", out=term)
+        value += row.take(steps, mode="clip", out=term)
     return value
+
+
+@fused
+def _position(x: Floats, step: float) -> Floats:
+    return log1p(where(x < np.inf, x, np.nan)) / step
+
+
+def _steps(position: Floats) -> Ints:
+    return np.fmax(position, 0).astype(np.intp)
 
 
 def mostly_shared(
@@ -42,8 +55,7 @@ def mostly_shared(
     for own, value in zip(parameters, usual, strict=True):
         other = other | (own != value)
     found = fast(x, *usual) if other.mean() < 0.7 else np.full(x.shape, np.nan)
-    other = (other | (other.mean() >= 0.7)) & ~np.isnan(x)
-    if other.any():
+    if other.any() and (other := (other | (other.mean() >= 0.7)) & ~np.isnan(x)).any():
         found[other] = slow(x[other], *(np.broadcast_to(own, x.shape)[other] for own in parameters))
     return found
 

@@ -9,11 +9,16 @@ from scipy import sparse
 from .._types import Floats, Ints
 
 
+def indicators(codes: Ints, count: int | None = None, weights: Floats | None = None) -> Any:
+    """The sparse matrix that marks each row's code."""
+    shape = (len(codes), codes.max() + 1 if count is None else count)
+    weights = np.ones(len(codes)) if weights is None else weights
+    return sparse.csr_array((weights, codes, np.arange(len(codes) + 1)), shape, copy=True)
+
+
 def members(codes: Ints, count: int | None = None, weights: Floats | None = None) -> Any:
     """The sparse matrix that sums rows by their code."""
-    shape = (codes.max() + 1 if count is None else count, len(codes))
-    weights = np.ones(len(codes)) if weights is None else weights
-    return sparse.csc_array((weights, codes, np.arange(len(codes) + 1)), shape).tocsr()
+    return indicators(codes, count, weights).T.tocsr()
 
 
 def sorted_by(codes: Ints) -> Ints:

@@ -1,16 +1,16 @@
 """A model's comparisons of groups, scored by either test."""
 
 from collections.abc import Callable
-from threading import Lock
 
 import numpy as np
 from scipy import special
 
-from .._threads import in_threads, spans
-from .._types import Floats
+from .._threads import spans
+from .._types import Bools, Floats
 from .estimate import BATCH, Estimate
 from .evidence import evidence, flat_evidence, reported
 from .ftest import ftest
+from .genewise import joined, widened
 from .hypotheses import Differences, Hypothesis
 from .model import Model
 from .variance_evidence import Spread, log_variance_factor
@@ -19,35 +19,30 @@ from .variances import Variances
 Statistics = dict[str, Floats]
 
 
-def in_batches(score: Callable[[slice], Statistics], count: int, n_genes: int) -> Statistics:
-    """Score the comparisons in batches, on all cores, as comparisons by genes."""
-    if len(batches := spans(count, BATCH / n_genes)) == 1:
-        return score(batches[0])
-    joined: Statistics = {}
-    lock = Lock()
-
-    def fill(batch: slice) -> None:
-        found = score(batch)
-        with lock:
-            if not joined:  # one large block gets huge pages, which are far cheaper to touch
-                joined.update(zip(found, np.empty((len(found), count, n_genes)), strict=True))
-        for name, values in found.items():
-            joined[name][batch] = values
-
-    list(in_threads(fill, batches))
-    return joined
+def in_batches(
+    score: Callable[[slice], Statistics], count: int, genes: Bools, most: float = np.inf
+) -> Statistics:
+    """Score the comparisons in batches, on all cores, and widen their rows to all `genes`."""
+    return joined(
+        score,
+        spans(count, min(BATCH / len(genes), most)),
+        lambda _: np.empty((count, len(genes))),
+        lambda batch, whole, part: widened(part, genes, out=whole[batch]),
+    )
 
 
 def f_statistics(
-    estimate: Estimate, min_effect: float = 0, weights: Floats | None = None
+    estimate: Estimate, genes: Bools, min_effect: float = 0, weights: Floats | None = None
 ) -> Statistics:
+    """Here and below, the model is of the `genes` that vary, and the others get NaN."""
+
     def score(batch: slice) -> Statistics:
         return ftest(estimate.part(batch), min_effect, weights)
 
-    return in_batches(score, len(estimate), len(estimate.variances.moderated))
+    return in_batches(score, len(estimate), genes)
 
 
-def variance_statistics(variances: Variances, df: Floats) -> Statistics:
+def variance_statistics(variances: Variances, df: Floats, genes: Bools) -> Statistics:
     """By genes: what all comparisons of one fit share."""
     shared = {
         "variance": variances.moderated,
@@ -55,9 +50,8 @@ def variance_statistics(variances: Variances, df: Floats) -> Statistics:
         "prior_variance": variances.prior.variance,
         "df": df,
     }
-    return {
-        name: np.where(np.isnan(variances.moderated), np.nan, row) for name, row in shared.items()
-    }
+    unknown = np.isnan(variances.moderated)
+    return {name: widened(np.where(unknown, np.nan, row), genes) for name, row in shared.items()}
 
 
 def spread_of(model: Model) -> Spread:
@@ -65,7 +59,7 @@ def spread_of(model: Model) -> Spread:
 
 
 def bayes_statistics(
-    estimate: Estimate, hypothesis: Hypothesis, spread: Spread | None
+    estimate: Estimate, hypothesis: Hypothesis, spread: Spread | None, genes: Bools
 ) -> Statistics:
     """With the `spread` of plain groups, a change of variance counts too."""
 
@@ -77,19 +71,19 @@ def bayes_statistics(
             log_k = special.logsumexp(log_k, axis=0, keepdims=True) - np.log(len(log_k))
         return evidence(estimate.part(batch), log_k)
 
-    return in_batches(score, len(estimate), len(estimate.variances.moderated))
+    return in_batches(score, len(estimate), genes)
 
 
-def flat_statistics(spread: Spread, hypothesis: Hypothesis) -> Statistics:
-    if not isinstance(hypothesis, Differences):
-        return reported(flat_evidence(*(spread.take(np.array([g])) for g in range(len(spread.n)))))
-
+def flat_statistics(spread: Spread, hypothesis: Hypothesis, genes: Bools) -> Statistics:
     def score(batch: slice) -> Statistics:
+        if not isinstance(hypothesis, Differences):
+            groups = (spread.take(np.array([group])) for group in range(len(spread.n)))
+            return reported(flat_evidence(*groups))
         own, other = _sides(spread, hypothesis, batch, as_one=True)
         effect = np.where(own.n * other.n > 0, own.mean - other.mean, np.nan)
         return reported(flat_evidence(own, other)) | {"effect": effect}
 
-    return in_batches(score, len(hypothesis), spread.m2.shape[1])
+    return in_batches(score, len(hypothesis), genes)
 
 
 def _sides(

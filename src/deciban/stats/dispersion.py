@@ -40,7 +40,7 @@ def dispersion_of_cells(cells: Abundances) -> Floats:
         excess = own.within[0].sum(axis=0) - weighted_sum(left, own.counts)  # type: ignore[index]
         return np.fmax(excess / (weighted_sum(left * own.share, own.counts**2) + 1e-9), 0)
 
-    return in_slabs(estimated, cells.counts.shape[1], len(cells.counts))
+    return in_slabs(estimated, cells.seen.shape[1], len(cells.seen))
 
 
 def dispersion_trend(design: Design, samples: Abundances) -> Floats:

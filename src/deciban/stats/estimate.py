@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from .._threads import in_threads, spans
+from .._threads import each_thread, spans
 from .._types import Floats
 from .fitted import Fitted, Residuals
 from .genewise import in_slabs, of_genes, shared_if_equal
@@ -63,13 +63,14 @@ def estimate(model: Model, hypothesis: Hypothesis) -> Estimate:
         found = _independent(model, hypothesis, size)
     else:
         found = _by_subject(model, hypothesis, size)
-    if (
-        found.value is None
-        or found.unscaled is None
-        or not isinstance(model.observations, Abundances)
-    ):
-        return found
-    return replace(found, value=found.value / np.log(2), unscaled=found.unscaled / np.log(2) ** 2)
+    if isinstance(model.observations, Abundances) and found.value is not None:
+        in_log2(found.value, np.asarray(found.unscaled))
+    return found
+
+
+def in_log2(value: Floats, variance: Floats) -> None:
+    value *= 1 / np.log(2)
+    variance *= 1 / np.log(2) ** 2
 
 
 def _size(model: Model, hypothesis: Hypothesis) -> Floats:
@@ -109,10 +110,12 @@ def _independent(model: Model, hypothesis: Hypothesis, size: Floats) -> Estimate
             noise = exposed[batch], residuals, variances
             inflation[batch] = np.fmax(raising(unevenness(*noise)), own_excess(*noise))
 
-        list(in_threads(inflate, spans(len(exposed), BATCH / model.n_genes)))
+        each_thread(inflate, spans(len(exposed), BATCH / model.n_genes))
     elif not equal_var:  # cells have dispersions of their own, which are in the contrast already
-        ss = None if ss is None else ss * variances.moderated
-        unscaled = None if unscaled is None else unscaled / variances.moderated
+        if ss is not None:
+            ss *= variances.moderated
+        if unscaled is not None:
+            unscaled /= variances.moderated
     rank, value = hypothesis.rank, contrast.value
     return Estimate(variances, rank, ss, value, unscaled, inflation, rank, variances.df, size)
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._elementwise import fused, where
 from .._types import Floats
 from .estimate import Estimate
 from .tails import log_f_pvalues, significance, t_quantile
@@ -16,8 +17,8 @@ def ftest(
     if estimate.value is None:
         return {"statistic": statistic, **significance(log_p, weights)}
 
-    error = np.sqrt(estimate.unscaled * estimate.inflation * estimate.variances.moderated)
-    effect = np.where(np.isnan(log_p), np.nan, estimate.value)
+    variance = estimate.unscaled, estimate.inflation, estimate.variances.moderated
+    effect, error, low, high = _interval(estimate.value, log_p, t_quantile(0.05, df), *variance)
     if min_effect:
         # McCarthy and Smyth (2009): the worst case is a true effect right at the threshold.
         near, far = (np.abs(effect) - min_effect) / error, (np.abs(effect) + min_effect) / error
@@ -25,11 +26,18 @@ def ftest(
         log_near = np.where(near > 0, log_near, np.log1p(-np.exp(log_near)))
         log_p = np.clip(np.logaddexp(log_near, log_far), log_p, 0)
         statistic *= np.where(near > 0, (1 - min_effect / np.abs(effect)) ** 2, 0)
-    margin = t_quantile(0.05, df) * error
     return {
         "statistic": statistic,
         **significance(log_p, weights),
         "effect": effect,
-        "effect_low": effect - margin,
-        "effect_high": effect + margin,
+        "effect_low": low,
+        "effect_high": high,
     }
+
+
+@fused
+def _interval(
+    value: Floats, log_p: Floats, t: Floats, unscaled: Floats, inflation: Floats, variance: Floats
+) -> tuple[Floats, Floats, Floats, Floats]:
+    effect, error = where(np.isnan(log_p), np.nan, value), np.sqrt(unscaled * inflation * variance)
+    return effect, error, effect - t * error, effect + t * error

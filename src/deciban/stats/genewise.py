@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass, replace
+from functools import partial, reduce
 from threading import Lock
 from typing import Any, TypeVar
 
 import numpy as np
 
-from .._threads import in_threads, spans
+from .._threads import each_thread, in_threads, spans
 from .._types import Bools, Floats, Ints
 
 Record = TypeVar("Record")
@@ -25,26 +26,56 @@ def of_genes(array: Floats, genes: slice | Ints | Bools) -> Floats:
     return array.compress(genes, -1) if genes.dtype == bool else array.take(genes, -1)
 
 
+def widened(values: Floats, genes: Bools, out: Floats | None = None) -> Floats:
+    """Undo `of_genes`. The other genes get NaN."""
+    if out is None and genes.all() and values.shape[-1] > 1:
+        return values
+    out = np.empty((*values.shape[:-1], len(genes))) if out is None else out
+    source, absent = np.cumsum(genes) - 1, np.flatnonzero(~genes)
+    rows, wide = np.atleast_2d(values.astype(float, copy=False), out)
+
+    def fill(run: slice) -> None:
+        if len(absent) and values.shape[-1] > 1:  # gathering is several times as fast as scattering
+            rows[run].take(source, axis=1, out=wide[run], mode="clip")
+        else:
+            wide[run] = rows[run]
+        wide[run, absent] = np.nan
+
+    each_thread(fill, spans(len(rows), 4 * SLAB / len(genes)))
+    return out
+
+
+def joined(
+    work: Callable[[slice], Record], runs: list[slice],
+    whole: Callable[[Floats], Floats], put: Callable[[slice, Floats, Floats], Any],
+) -> Record:  # fmt: skip
+    """Call `work` on all cores. Each array that it finds is `put` into an array made by `whole`."""
+    records: list[Record] = []
+    lock = Lock()
+
+    def fill(run: slice) -> None:
+        part = work(run)
+        with lock:
+            if not records:
+                records.append(_map(whole, part))
+        _map(partial(put, run), records[0], part)
+
+    each_thread(fill, runs)
+    return records[0]
+
+
 def in_slabs(work: Callable[[slice], Record], n_genes: int, per_gene: float) -> Record:
     """Call `work` on runs of genes, on all cores, and join the arrays or dataclasses of arrays."""
     width = max(SLAB / per_gene, min(_NARROWEST, 64 * SLAB / per_gene))
     slabs = spans(n_genes, width, multiple=_VECTOR if width >= _VECTOR else 1)
     if len(slabs) == 1:
         return work(slabs[0])
-    joined: list[Any] = []
-    lock = Lock()
-
-    def fill(slab: slice) -> None:
-        part = work(slab)
-        with lock:
-            if not joined:
-                joined.append(
-                    _map(lambda own: np.empty((*own.shape[:-1], n_genes), own.dtype), part)
-                )
-        _map(lambda whole, own: np.copyto(whole[..., slab], own), joined[0], part)
-
-    list(in_threads(fill, slabs))
-    return joined[0]
+    return joined(
+        work,
+        slabs,
+        lambda part: np.empty((*part.shape[:-1], n_genes), part.dtype),
+        lambda slab, whole, part: np.copyto(whole[..., slab], part),
+    )
 
 
 def sliced(record: Record, genes: slice | Ints | Bools) -> Record:
@@ -53,14 +84,17 @@ def sliced(record: Record, genes: slice | Ints | Bools) -> Record:
 
 
 def compacted(record: Record, genes: Bools) -> Record:
-    """`sliced`, but large arrays are overwritten, so that they need not fit in memory twice."""
+    """`sliced`, but the arrays are overwritten, so that they need not fit in memory twice."""
     kept = np.flatnonzero(genes)
 
     def compact(array: Floats) -> Floats:
-        if array.size < 64 * SLAB or array.ndim != 2 or array.shape[1] == 1:
+        if array.ndim != 2 or array.shape[1] == 1:
             return of_genes(array, kept)
-        for rows in spans(len(array), SLAB / array.shape[1]):
-            array[rows, : len(kept)] = array[rows].take(kept, axis=1)
+
+        def move(rows: slice) -> None:
+            array[rows, : len(kept)] = array[rows].take(kept, axis=1, mode="clip")
+
+        each_thread(move, spans(len(array), SLAB / array.shape[1]))
         return array[:, : len(kept)]
 
     return _map(compact, record)
@@ -71,6 +105,8 @@ def _map(function: Callable[..., Any], first: Any, *others: Any) -> Any:
         return function(first, *others)
     if isinstance(first, tuple):
         return tuple(_map(function, *parts) for parts in zip(first, *others, strict=True))
+    if isinstance(first, dict):
+        return {name: _map(function, *(own[name] for own in (first, *others))) for name in first}
     if not is_dataclass(first) or isinstance(first, type):
         return first
     names = [field.name for field in fields(first)]
@@ -94,3 +130,9 @@ def apply(matrices: Floats, vectors: Floats) -> Floats:
     if len(matrices) == 1:
         return matrices[0] @ vectors
     return (matrices @ vectors.T[..., None])[..., 0].T
+
+
+def column_sums(rows: Floats, term: Callable[[Floats], Floats] = lambda rows: rows) -> Floats:
+    """`term(rows).sum(axis=0)` on all cores, and without large temporary arrays."""
+    runs = spans(len(rows), 8 * SLAB / rows.shape[1])
+    return reduce(np.add, in_threads(lambda run: term(rows[run]).sum(axis=0), runs))

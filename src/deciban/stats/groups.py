@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._types import Bools, Floats
-from .codes import members
+from .codes import indicators
 from .comparison import (
     Statistics,
     bayes_statistics,
@@ -82,7 +82,8 @@ def rvm_test(
     assumed = Assumptions(given, equal_var=given is not None if equal_var is None else equal_var)
     model, hypothesis, varies = _modelled(groups, assumed)
     found = estimate(model, hypothesis)
-    statistics = f_statistics(found) | variance_statistics(found.variances, found.df)
+    statistics = f_statistics(found, genes := _in_model(varies))
+    statistics |= variance_statistics(found.variances, found.df, genes)
     return RvmTest(found.variances.prior, **_shaped(statistics, varies, groups))
 
 
@@ -112,10 +113,11 @@ def bayes_factors(
     if prior not in ("empirical", "flat"):
         raise ValueError(f"prior={prior!r} is unknown. Use 'empirical' or 'flat'.")
     model, hypothesis, varies = _modelled(groups, Assumptions(equal_var=bool(equal_var)))
+    spread, genes = spread_of(model), _in_model(varies)
     if prior == "flat":
-        statistics = flat_statistics(spread_of(model), hypothesis)
+        statistics = flat_statistics(spread, hypothesis, genes)
     else:
-        statistics = bayes_statistics(estimate(model, hypothesis), hypothesis, spread_of(model))
+        statistics = bayes_statistics(estimate(model, hypothesis), hypothesis, spread, genes)
     return BayesFactors(**_shaped(statistics, varies, groups))
 
 
@@ -132,17 +134,17 @@ def _modelled(groups: Sequence[ArrayLike], assumed: Assumptions) -> tuple[Model,
         raise ValueError("Some values are infinite, as the log of zero is. Use log1p, or NaN.")
     observations = Additive.of(np.concatenate([own.reshape(len(own), -1) for own in arrays]))
     group, varies = np.repeat(np.arange(len(arrays)), [len(a) for a in arrays]), observations.varies
-    design = Design(members(group).T.tocsr(), group)
-    model = Model.of(
-        design, sliced(observations, varies) if varies.any() else observations, assumed, 0
-    )
+    design = Design(indicators(group), group)
+    model = Model.of(design, sliced(observations, _in_model(varies)), assumed, 0)
     return model, among(len(arrays), len(arrays)), varies
+
+
+def _in_model(varies: Bools) -> Bools:
+    """A model needs some genes, even if all their statistics are to be NaN."""
+    return varies if varies.any() else ~varies
 
 
 def _shaped(statistics: Statistics, varies: Bools, groups: Sequence[ArrayLike]) -> Statistics:
     """In the shape of the input's genes. Those that are constant get NaN."""
-    shaped = {}
-    for name, values in statistics.items():
-        shaped[name] = np.full(np.shape(groups[0])[1:], np.nan)
-        shaped[name].reshape(-1)[varies] = values.ravel()[: np.count_nonzero(varies)]
-    return shaped
+    shape = np.shape(groups[0])[1:]
+    return {name: np.where(varies, row, np.nan).reshape(shape) for name, row in statistics.items()}

@@ -4,8 +4,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from .._elementwise import fused, log, where
+from .._threads import each_thread, spans
 from .._types import Bools, Floats, Ints
 from .codes import codes_of, members
+from .genewise import SLAB
 
 _MOST_GENES = 4000  # more would not make the medians any more precise
 _MOST_RATIOS = 1 << 20  # samples times genes, beyond which the genes are cut to 500
@@ -75,16 +78,14 @@ def composition(
     strong = (rate > 0) & (rate >= np.sort(rate)[-most:][0] * (1 - 1e-5))
     if np.count_nonzero(strong) < _FEWEST_RATIOS:
         return np.ones(len(counts))
-    expected = sizes[:, None] * rate[strong]
-    logs = np.log((counts[:, strong] + _MEDIAN_GAP) / expected)
-    logs[expected < _ENOUGH] = np.nan
+    logs = _log_ratios(counts.compress(strong, axis=1), sizes[:, None], rate[strong])
     logs -= _mean(logs)
 
     shifts = _medians(logs)[0]
     codes = None if groups is None else codes_of(np.asarray(groups))
     if codes is not None and 1 < codes.max() + 1 < len(codes):
         for _ in range(3):  # each round sees the changed genes more clearly
-            shifts = _medians(logs[:, _unchanged(logs - shifts[:, None], codes)])[0]
+            shifts = _medians(logs.compress(_unchanged(logs - shifts[:, None], codes), axis=1))[0]
     spread, number = _medians(np.abs(logs - shifts[:, None]))
     shifts -= np.median(shifts[number >= _FEWEST_RATIOS]) if number.max() >= _FEWEST_RATIOS else 0
     error = 1.86 * spread / np.sqrt(number)  # of a median, from the median absolute deviation
@@ -92,21 +93,39 @@ def composition(
     return np.exp(shifts * belief)
 
 
+@fused
+def _log_ratios(count: Floats, size: Floats, rate: Floats) -> Floats:
+    expected = size * rate
+    return log((count + _MEDIAN_GAP) / where(expected < _ENOUGH, np.nan, expected))
+
+
 def _mean(logs: Floats) -> Floats:
-    known = ~np.isnan(logs)
-    return np.sum(logs, axis=0, where=known) / known.sum(axis=0)
+    mean = logs.mean(axis=0)
+    if (holed := np.isnan(mean)).any():
+        own = logs.compress(holed, axis=1)
+        mean[holed] = np.nansum(own, axis=0) / np.sum(~np.isnan(own), axis=0)
+    return mean
 
 
 def _medians(rows: Floats) -> tuple[Floats, Ints]:
     """Of each row, without NaN, and how many values it has. An empty row's is 0."""
-    number, ordered = np.sum(~np.isnan(rows), axis=1), np.sort(np.fmin(rows, np.inf), axis=1)
-    middle = np.c_[np.maximum(number - 1, 0) // 2, number // 2]
-    return np.where(number > 0, np.take_along_axis(ordered, middle, 1).mean(axis=1), 0), number
+    number, medians = np.empty(len(rows), dtype=int), np.empty(len(rows))
+
+    def fill(run: slice) -> None:
+        ordered = np.fmin(rows[run], np.inf)  # NaN would switch off NumPy's fast sort
+        ordered.sort(axis=1)
+        number[run] = np.count_nonzero(ordered < np.inf, axis=1)
+        middle = np.c_[np.maximum(number[run] - 1, 0) // 2, number[run] // 2]
+        medians[run] = np.take_along_axis(ordered, middle, 1).mean(axis=1)
+
+    each_thread(fill, spans(len(rows), SLAB / rows.shape[1]))
+    return np.where(number > 0, medians, 0), number
 
 
 def _unchanged(logs: Floats, codes: Ints) -> Bools:
     """The genes with p > 0.05 in an analysis of variance, and at least half of all."""
-    in_group, logs = members(codes), np.nan_to_num(logs - _mean(logs))
+    in_group, logs = members(codes), logs - _mean(logs)
+    logs[np.isnan(logs)] = 0
     between = np.sum((in_group @ logs) ** 2 / in_group.sum(axis=1)[:, None], axis=0)
     explained = between / np.maximum(np.einsum("sg,sg->g", logs, logs), 1e-300)
     rank, df = in_group.shape[0] - 1, len(codes) - in_group.shape[0]

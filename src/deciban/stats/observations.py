@@ -9,12 +9,12 @@ from typing import Self
 
 import numpy as np
 
-from .._elementwise import exponentials
+from .._elementwise import exponentials, fused
 from .._types import Bools, Floats
 from . import likelihood
 from .design import Design
 from .elimination import Factored
-from .genewise import of_genes, shared_if_equal, sliced, weighted_sum
+from .genewise import column_sums, of_genes, shared_if_equal, sliced, weighted_sum
 
 ROUNDING = 5e-15  # a standard deviation below this share of the values is rounding noise
 FIT_ROUNDING = 1e-12  # and so is a residual one below this share of the gene's spread
@@ -141,8 +141,8 @@ class Additive:
 class Abundances:
     """Counts with mean m = size * exp(design @ coefficients), and variance m + dispersion * m^2."""
 
-    counts: Floats
-    """Rows by genes."""
+    seen: Floats
+    """The counts as they were observed, rows by genes."""
     n: Floats
     """The observations in each row."""
     sizes: Floats
@@ -157,10 +157,14 @@ class Abundances:
     """The rate that has been added to each gene's."""
 
     @cached_property
+    def counts(self) -> Floats:
+        """With the added ones. Only a slab's are needed at a time."""
+        return self.seen if self.added is None else _padded(self.seen, self.added, self.sizes)
+
+    @cached_property
     def total(self) -> Floats:
         """Each gene's counts, without the added ones."""
-        total = self.counts.sum(axis=0)
-        return total if self.added is None else total - self.added * self.sizes.sum(axis=0)
+        return column_sums(self.seen)
 
     @property
     def level(self) -> Floats:
@@ -178,24 +182,25 @@ class Abundances:
         return self.dispersion if (self.share == 1).all() else self.share * self.dispersion
 
     def padded(self, n_means: int) -> Self:
-        added = ADDED_COUNT * n_means / self.sizes.sum(axis=0)
-        return replace(self, counts=self.counts + added * self.sizes, added=added)
+        return replace(self, added=ADDED_COUNT * n_means / self.sizes.sum(axis=0))
 
     def fit_beside(self, known: Floats, design: Design) -> Fit:
-        return replace(self, sizes=self.sizes * np.exp(known)).fit(design)
+        sizes = self.sizes * np.exp(known)
+        return replace(self, seen=self.counts, added=None, sizes=sizes).fit(design)
 
     def with_pull(self, precision: Floats, count: int) -> Self:
         """As a count of `precision` where as many are expected, which makes offsets gamma."""
-        counts, sizes = (_extended(rows, precision, count) for rows in (self.counts, self.sizes))
+        seen = _extended(self.seen, precision * (1 - (0 if self.added is None else self.added)), count)
         n, share = (_extended(rows, 0, count) for rows in (self.n, self.share))
-        return type(self)(counts, n, sizes, share, None, self.dispersion, self.added)
+        sizes = _extended(self.sizes, precision, count)
+        return type(self)(seen, n, sizes, share, None, self.dispersion, self.added)
 
     def fit(self, design: Design, start: Fit | None = None, tolerance: float = 5e-3) -> Fit:
         """Newton's method. Its error is about the square of the last step, at most `tolerance`."""
         guess = self.counts if start is None else start.fitted
         weights, logs = likelihood.starting_terms(guess, self.sizes, self.row_dispersion)
         coefficients = Factored.of(design.plan, weights).solve(design.backward @ logs)
-        if start is None and design.rank == len(self.counts):  # every row has its own mean
+        if start is None and design.rank == len(self.seen):  # every row has its own mean
             return self.at(design, coefficients)
         if self.within is not None:  # sums of many cells start close, and 1 in 1,000 is plenty
             tolerance = max(tolerance, ROUGH / 2)
@@ -210,7 +215,7 @@ class Abundances:
                 break
             if not unsettled.all():
                 genes, moving = genes[unsettled], of_genes(moving, unsettled)
-                own = sliced(replace(own, within=None), unsettled)
+                own = sliced(replace(own, seen=own.counts, added=None, within=None), unsettled)
         return self.at(design, coefficients)
 
     def _newton_step(self, design: Design, coefficients: Floats) -> Floats:
@@ -246,6 +251,11 @@ class Abundances:
         """Twice the log of the likelihood ratio."""
         gains = likelihood.gain(self.counts, fit.fitted, smaller.fitted, self.row_dispersion)
         return np.maximum(gains.sum(axis=0), 0)
+
+
+@fused
+def _padded(counts: Floats, rate: Floats, sizes: Floats) -> Floats:
+    return counts + rate * sizes
 
 
 def _rates(design: Design, coefficients: Floats) -> Floats:

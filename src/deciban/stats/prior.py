@@ -173,8 +173,9 @@ def _maximise(ss: Floats, half_df: Floats, basis: Floats) -> tuple[float, Floats
     # Start from the moments of the log variances.
     logs = np.log(ss / 2) - special.digamma(half_df)
     coefficients = np.linalg.lstsq(gram(np.ones(len(ss))), project(logs))[0]
-    excess = np.var(logs - coefficients @ basis) - repeats @ _trigamma(halves) / len(ss)
-    a = (1 + np.sqrt(1 + 2 * max(excess, 0.01))) / (2 * max(excess, 0.01))
+    chance = repeats @ _trigamma(halves) / len(ss)
+    excess = max(np.var(logs - coefficients @ basis) - chance, chance / 100, 2 / MAX_SHAPE)
+    a = (1 + np.sqrt(1 + 2 * excess)) / (2 * excess)
     log_a, coefficients = np.log(a), coefficients + special.digamma(a) - np.log(a)
 
     value, odds, logs = evaluate(log_a, coefficients)

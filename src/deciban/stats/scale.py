@@ -1,11 +1,12 @@
 """What kind of values a matrix holds, recognised from a few of its rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from .._types import Floats
+from .._types import Bools, Floats, Ints
 
 _SURELY_COUNTS = 100  # genes of whole numbers, however they spread
 _FEWEST_GENES = 10  # in which a spread that grows with the mean can be seen
@@ -30,44 +31,41 @@ class Scale:
     @classmethod
     def of(cls, rows: Floats, declared: bool | None, recorded_base: float | None) -> Self:
         """`recorded_base` is that of a `log1p` which some matrix of the AnnData went through."""
-        if declared is False or (declared is None and not (np.nan_to_num(rows) >= 0).all()):
+        if declared is False or (declared is None and (rows < 0).any()):
             return cls()
-        rows = np.where(np.isfinite(rows) & (rows > 0), rows, 0)
-        rows = rows[rows.any(axis=1)][:, rows.any(axis=0)]
-        if not rows.size:
+        seen = _Seen.of(rows)
+        if not seen.values.size:
             return cls(bool(declared), whole=True)
-        if (rows == np.round(rows)).all():
-            many = rows.shape[1] >= _SURELY_COUNTS and rows[rows > 0].min() < _NO_COUNT
-            return (
-                cls._of_unlogged(rows, 0, True)
-                if declared or many or _spread_grows(rows)
-                else cls()
-            )
-        plain = _is_normalised(rows)
+        if (seen.values == np.round(seen.values)).all():
+            many = seen.n_genes >= _SURELY_COUNTS and seen.least.min() < _NO_COUNT
+            surely = declared or many or _spread_grows(seen.rows)
+            return cls._of_unlogged(seen, 0, True) if surely else cls()
+        plain, highest = _is_normalised(seen), seen.values.max()
         bases = [recorded_base or np.e, np.e, 2, 10]
-        logs = [log for log in dict.fromkeys(np.log(bases)) if rows.max() * log < _HIGHEST_LOG]
+        logs = [log for log in dict.fromkeys(np.log(bases)) if highest * log < _HIGHEST_LOG]
         for log in () if plain else logs:
-            undone = np.expm1(rows * log)
             # Arrays are whole numbers or scaled to equal totals too, but never come near zero.
-            plausible = recorded_base or undone.min() < _SHALLOW
-            if plausible and (_are_whole(undone) or _is_normalised(undone)):
-                return cls._of_unlogged(undone, float(log))
+            if recorded_base or np.expm1(seen.least.min() * log) * seen.is_full < _SHALLOW:
+                undone = seen.undone(log)
+                if _are_whole(undone.values) or _is_normalised(undone):
+                    return cls._of_unlogged(undone, float(log))
         fits_record = recorded_base and not plain and np.log(recorded_base) in logs
-        if fits_record and (declared or ((rows == 0).any() and _values_grow(rows))):
-            return cls._of_unlogged(np.expm1(rows * logs[0]), float(logs[0]))
-        if declared or ((plain or rows.max() > _HIGHEST_LOG) and _spread_grows(rows)):
-            return cls._of_unlogged(rows, 0)
+        if fits_record and (declared or (not seen.is_full and _values_grow(seen.rows))):
+            return cls._of_unlogged(seen.undone(logs[0]), float(logs[0]))
+        if declared or ((plain or highest > _HIGHEST_LOG) and _spread_grows(seen.rows)):
+            return cls._of_unlogged(seen, 0)
         return cls()
 
     @classmethod
-    def _of_unlogged(cls, rows: Floats, log: float, exact: bool = False) -> Self:
-        least = _least(rows)
-        censored = bool(least.min() >= _NO_COUNT and not _on_lattice(rows))
-        whole = bool((exact or _are_whole(rows)) and least.min() < _NO_COUNT)
-        rescaled = not whole and not censored and _on_lattice(rows)
-        counts = rows / least if rescaled else rows
-        sparse = np.median(counts[counts > 0]) < _SHALLOW and (whole or rescaled)
-        return cls(True, log, whole, rescaled, bool(sparse or np.mean(rows == 0) > 0.7), censored)
+    def _of_unlogged(cls, seen: "_Seen", log: float, exact: bool = False) -> Self:
+        high = seen.least.min() >= _NO_COUNT
+        censored = bool(high and not seen.on_lattice)
+        whole = bool((exact or _are_whole(seen.values)) and not high)
+        rescaled = not whole and not censored and seen.on_lattice
+        counts = seen.multiples if rescaled else seen.values
+        sparse = (whole or rescaled) and np.mean(counts < _SHALLOW) > 0.5
+        mostly_zero = len(counts) < 0.3 * len(seen.sizes) * seen.n_genes
+        return cls(True, log, whole, rescaled, bool(sparse or mostly_zero), censored)
 
     @property
     def name(self) -> str:
@@ -85,37 +83,67 @@ class Scale:
     def undo(self, values: Floats) -> Floats:
         return np.expm1(values * self.log) if self.log else values
 
-    def units(self, least: Floats) -> Floats:
-        """What one count is worth in rows with these least positive values, as they are stored."""
-        return (
-            np.where(least < np.inf, self.undo(least), 1) if self.rescaled else np.ones(len(least))
-        )
+
+@dataclass(frozen=True)
+class _Seen:
+    """The values above zero, row after row. Rows and genes without any are ignored."""
+
+    values: Floats
+    positive: Bools
+    sizes: Ints
+    n_genes: int
+
+    @classmethod
+    def of(cls, rows: Floats) -> Self:
+        positive = (rows > 0) & (rows < np.inf)
+        sizes, n_genes = np.count_nonzero(positive, axis=1), np.sum(positive.any(axis=0))
+        return cls(rows[positive], positive, sizes[sizes > 0], n_genes)
+
+    def undone(self, log: float) -> Self:
+        return replace(self, values=np.expm1(self.values * log))
+
+    def by_row(self, reduction: np.ufunc) -> Floats:
+        return reduction.reduceat(self.values, np.cumsum(self.sizes) - self.sizes)
+
+    @property
+    def is_full(self) -> bool:
+        return bool(self.sizes.min() == self.n_genes)
+
+    @property
+    def rows(self) -> Floats:
+        rows = np.zeros(self.positive.shape)
+        rows[self.positive] = self.values
+        return rows[np.ix_(self.positive.any(axis=1), self.positive.any(axis=0))]
+
+    @cached_property
+    def least(self) -> Floats:
+        return self.by_row(np.minimum)
+
+    @cached_property
+    def multiples(self) -> Floats:
+        return self.values / self.least.repeat(self.sizes)
+
+    @cached_property
+    def on_lattice(self) -> bool:
+        """Whether most rows' values are whole multiples of their least, though they were rounded."""
+        small = self.multiples[(self.multiples > 1.5) & (self.multiples < 9.5)]
+        return len(small) > 20 and bool(np.mean(np.abs(small - np.round(small)) < 0.03) > 0.8)
 
 
-def _least(rows: Floats) -> Floats:
-    return np.min(rows, axis=1, where=rows > 0, initial=np.inf, keepdims=True)
-
-
-def _are_whole(rows: Floats) -> bool:
+def _are_whole(values: Floats) -> bool:
     """But for the rounding of single precision, in the values small enough to tell."""
-    small = rows[(rows > 0) & (rows < 2000)]
+    small = values[values < 2000]
     return len(small) > 20 and bool(np.all(np.abs(small / np.round(small).clip(1) - 1) < 1e-5))
 
 
-def _on_lattice(rows: Floats) -> bool:
-    """Whether most rows' values are whole multiples of their least, though they were rounded."""
-    multiples = rows / _least(rows)
-    small = multiples[(multiples > 1.5) & (multiples < 9.5)]
-    return len(small) > 20 and bool(np.mean(np.abs(small - np.round(small)) < 0.03) > 0.8)
-
-
-def _is_normalised(rows: Floats) -> bool:
+def _is_normalised(seen: _Seen) -> bool:
     """Whether rows have equal totals, or are counts times a factor. Equal rows show nothing."""
-    totals, ordered = rows.sum(axis=1), np.sort(rows[:2], axis=1)
-    equal = len(rows) > 2 and np.ptp(totals) < 1e-4 * totals[0]
-    return bool(
-        equal and not np.allclose(ordered[0], ordered[1], rtol=1e-2, atol=0)
-    ) or _on_lattice(rows)
+    totals = seen.by_row(np.add)
+    if len(totals) > 2 and np.ptp(totals) < 1e-4 * totals[0]:
+        first, second, _ = np.split(seen.values, np.cumsum(seen.sizes[:2]))
+        if len(first) != len(second) or not np.allclose(np.sort(first), np.sort(second), 1e-2, 0):
+            return True
+    return seen.on_lattice
 
 
 def _thirds(rows: Floats) -> tuple[Floats, Floats]:

@@ -16,8 +16,12 @@ _BIN_BUDGET = 512  # strata, beyond which further cuts cost more than they resol
 def mean_rows(matrix: Any, stratum: Ints, weights: Floats) -> Any:
     """The weighted mean of each stratum's rows, exactly where they are all the same."""
     first = matrix[firsts(stratum)]
+    alike = first[stratum]
+    arrays = ("indptr", "indices", "data")
+    if all(np.array_equal(getattr(matrix, name), getattr(alike, name)) for name in arrays):
+        return sparse.csr_array(first)
     shares = weights / np.bincount(stratum, weights)[stratum]
-    return sparse.csr_array(first + members(stratum, weights=shares) @ (matrix - first[stratum]))
+    return sparse.csr_array(first + members(stratum, weights=shares) @ (matrix - alike))
 
 
 def binned(stratum: Ints, numbers: list[Floats]) -> Ints:

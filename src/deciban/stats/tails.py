@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize, special
 
+from .._elementwise import exponentials
 from .._types import Floats
 from ._table import mostly_shared, tabulated
 
@@ -83,10 +84,11 @@ def benjamini_hochberg(pvalues: ArrayLike) -> Floats:
     for index in np.ndindex(pvalues.shape[:-1]):
         p, out = pvalues[index], adjusted[index]
         n_tests = len(p) - np.count_nonzero(np.isnan(p))
-        order = np.argsort(np.fmin(p, 2))  # NaN would switch off NumPy's fast sort
-        out[order[n_tests:]] = np.nan
-        order = order[:n_tests][::-1]
-        out[order] = np.minimum.accumulate(p[order] * (n_tests / np.arange(n_tests, 0, -1)))
+        np.minimum(p, 1, out=out)
+        order = np.flatnonzero(p < 1)  # the others stay at 1, and are many once weighted
+        order = order[np.argsort(p[order])[::-1]]
+        stepped = p[order] * (n_tests / np.arange(len(order), 0, -1.0))
+        out[order] = np.minimum(np.fmin.accumulate(stepped), 1)
     return adjusted
 
 
@@ -95,14 +97,13 @@ def adjusted(pvalues: Floats, weights: Floats | None) -> Floats:
     if weights is None:
         return benjamini_hochberg(pvalues)
     tested = ~np.isnan(pvalues)
-    mean = np.sum(np.broadcast_to(weights, tested.shape), -1, where=tested) / tested.sum(axis=-1)
-    weighted = benjamini_hochberg(np.minimum(pvalues / weights * mean[..., None], 1))
-    return np.maximum(weighted, pvalues)
+    mean = weights.mean() if tested.all() else (tested @ weights / tested.sum(axis=-1))[..., None]
+    return np.maximum(benjamini_hochberg(pvalues * (mean / weights)), pvalues)
 
 
 def significance(log_p: Floats, weights: Floats | None = None) -> dict[str, Floats]:
     """The three forms in which a p-value is reported."""
-    p = np.exp(log_p)
+    p = exponentials(log_p)
     return {"pvalue": p, "padj": adjusted(p, weights), "log10_pvalue": log_p / LN10}
 
 

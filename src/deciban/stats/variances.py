@@ -5,10 +5,11 @@ from typing import Self
 
 import numpy as np
 
+from .._elementwise import fused
 from .._types import Bools, Floats
 from .dispersion import informative
 from .fitted import Residuals
-from .genewise import shared_if_equal
+from .genewise import column_sums, shared_if_equal
 from .observations import Abundances, Observations
 from .prior import MIN_GENES, VariancePrior, fit_prior, smoothed
 
@@ -54,10 +55,7 @@ class Variances:
             floor = observations.floor
             if observations.within is None and assumed.prior is None:
                 # A gene that is off in some samples is less like the others than its mean suggests.
-                counts = np.maximum(
-                    observations.counts - observations.added * observations.sizes, 0
-                )
-                share = np.sum(counts / (counts + _HALF_SEEN), axis=0) / observations.n.sum(axis=0)
+                share = column_sums(observations.seen, _visibility) / observations.n.sum(axis=0)
                 # Nor can few residuals show that variances are all alike: 1 / df has this error.
                 doubt = (np.sum(df * telling) + 1) ** -0.5
                 prior = replace(prior, df=share * prior.df / (1 + doubt * prior.df))
@@ -75,6 +73,11 @@ class Variances:
         return smoothed(np.where(self.telling & (self.residual > 0), values, np.nan), self.trend)
 
 
+@fused
+def _visibility(counts: Floats) -> Floats:
+    return counts / (counts + _HALF_SEEN)
+
+
 def telling_genes(observations: Observations) -> Bools:
     if isinstance(observations, Abundances):
         return informative(observations.total)
@@ -88,8 +91,8 @@ def unevenness(exposed: Floats, residuals: Residuals, variances: Variances) -> F
     """
     if np.count_nonzero(variances.residual > 0) < MIN_GENES:
         return np.ones((len(exposed), 1))
-    pooled = variances.typical(residuals.pooled / variances.moderated)
-    return variances.typical(exposed / variances.moderated) / np.fmax(pooled, 0.1)
+    typical = variances.typical(np.vstack([residuals.pooled, exposed]) / variances.moderated)
+    return typical[1:] / np.fmax(typical[0], 0.1)
 
 
 def raising(unevenness: Floats) -> Floats:

@@ -15,7 +15,7 @@ def logged(samples: Abundances, added: float | None = None) -> Additive:
     """In log2. Half a count is added on average, in proportion to depth so that zeros are alike."""
     sizes = np.where(samples.sizes > 0, samples.sizes, np.nan)
     added = np.nanmean(0.5 / sizes) if added is None else added
-    values = Additive.of(np.log2(samples.counts / sizes + added))
+    values = Additive.of(np.log2(samples.seen / sizes + added))
     return replace(values, telling=informative(samples.total))
 
 
