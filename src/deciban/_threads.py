@@ -11,16 +11,18 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import cache
-from itertools import pairwise
 from threading import Lock
 from typing import Any, TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from ._settings import settings
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_LARGEST_REUSED = 31 << 20  # bytes
 
 
 def thread_count() -> int:
@@ -69,6 +71,9 @@ def ahead(
     work: Callable[[Item], Result], items: Iterable[Item], threads: int, lead: int
 ) -> Iterator[Result]:
     """Yield `work(item)` in order, while up to `lead` later items are being worked on."""
+    # glibc keeps freed memory up to the size of the largest freed array. Otherwise each item's
+    # arrays would come from fresh pages, which can take as long as the work on them.
+    np.empty(_LARGEST_REUSED, np.uint8)
     pool = ThreadPoolExecutor(threads, thread_name_prefix="deciban")
     pending: deque[Future[Result]] = deque()
     try:
@@ -82,9 +87,7 @@ def ahead(
         pool.shutdown(cancel_futures=True)
 
 
-def spans(length: int, most: float, multiple: int = 1) -> list[slice]:
+def spans(length: int, most: float) -> list[slice]:
     """Cut `range(length)` into the fewest near-equal slices of at most `most` items."""
-    units = -(-length // multiple)
-    count = -(-units // max(int(most / multiple), 1))
-    ends = [min(units * i // count * multiple, length) for i in range(1, count + 1)]
-    return [slice(*pair) for pair in pairwise([0, *ends])]
+    count = -(-length // max(int(most), 1))
+    return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]

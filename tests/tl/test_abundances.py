@@ -9,7 +9,7 @@ from simulate import labels, make, real
 
 import deciban as db
 from deciban.stats.design import Design
-from deciban.stats.means import _likelihood_ratio
+from deciban.stats.means import _over_likelihood_ratio
 from deciban.stats.observations import Abundances
 
 pytestmark = untested_genes_expected
@@ -66,8 +66,8 @@ def test_the_likelihood_ratio_of_two_means_equals_statsmodels(dispersion, means)
     """Groups of 3 and 7 equally deep samples."""
     counts, (a, b) = np.repeat(means, [3, 7]), means
     expected = glm(counts, np.ones((10, 1)), np.ones(10), dispersion).deviance
-    found = _likelihood_ratio(
-        np.log(a / b), 1 / (3 * a), dispersion / 3, 1 / (7 * b), dispersion / 7
+    found = 1 / _over_likelihood_ratio(
+        1, a / b, 1 / (3 * a), 1 / 3, dispersion, 1 / (7 * b), 1 / 7, dispersion
     )
     assert found == pytest.approx(expected, rel=1e-6)
 

@@ -74,7 +74,9 @@ def _log(x: float, less_one: float) -> float:
     pattern = bits(x * 2.0**100 if tiny else x)
     biased = (pattern + (bits(1.0) - bits(np.sqrt(0.5)))) >> uint64(_MANTISSA)
     k = from_bits(biased + bits(_WHOLE)) - (_WHOLE + _BIAS + (100.0 if tiny else 0.0))
-    above = less_one if k == 0 else from_bits(pattern - (biased << uint64(_MANTISSA)) + bits(1.0)) - 1
+    above = (
+        less_one if k == 0 else from_bits(pattern - (biased << uint64(_MANTISSA)) + bits(1.0)) - 1
+    )
     s = above / (above + 2)
     found = k * np.log(2) + s * (2 + s * s * _polynomial(_ATANH, s * s))
     found = found if x < np.inf else x

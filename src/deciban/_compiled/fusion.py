@@ -50,6 +50,7 @@ def _row_by_row(line: int, table: Ints, n_rows: int, n_genes: int) -> None:
 @cache
 def _line(formula: Callable[..., Any], n_arguments: int) -> tuple[Any, int]:
     """Only this little is compiled for each formula, and it serves however the arrays broadcast."""
+
     def line(addresses: Any, length: int) -> None:
         _along(formula, n_arguments, addresses, length)
 

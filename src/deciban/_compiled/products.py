@@ -11,11 +11,36 @@ from . import kernel, vectorised
 def subtract_products(
     out: Floats, target: Ints, a: Floats, left: Ints, b: Floats, right: Ints
 ) -> None:
-    for product in range(len(target)):
-        own, first, second = uint64(target[product]), uint64(left[product]), uint64(right[product])
+    """Products that follow one another to the same target are taken four at a time."""
+    i, genes = 0, range(uint64(a.shape[1]))
+    while i < len(target):
+        own, last = target[i], min(i + 3, len(target) - 1)
+        four = (
+            last == i + 3 and target[i + 1] == own and target[i + 2] == own and target[last] == own
+        )
         for side in range(uint64(out.shape[1])):
-            for gene in range(uint64(a.shape[1])):
-                out[own, side, gene] -= a[first, gene] * b[second, side, gene]
+            if not four:
+                first, second = left[i], right[i]
+                for gene in genes:
+                    out[own, side, gene] -= a[first, gene] * b[second, side, gene]
+                continue
+            p, q, r, s = left[i], left[i + 1], left[i + 2], left[i + 3]
+            t, u, v, w = right[i], right[i + 1], right[i + 2], right[i + 3]
+            for gene in genes:
+                total = a[p, gene] * b[t, side, gene] + a[q, gene] * b[u, side, gene]
+                total += a[r, gene] * b[v, side, gene] + a[s, gene] * b[w, side, gene]
+                out[own, side, gene] -= total
+        i += 4 if four else 1
+
+
+@vectorised
+def assign_products(
+    out: Floats, target: Ints, a: Floats, left: Ints, b: Floats, right: Ints
+) -> None:
+    for product in range(len(target)):
+        own, first, second = target[product], left[product], right[product]
+        for gene in range(uint64(a.shape[1])):
+            out[own, gene] = a[first, gene] * b[second, gene]
 
 
 @vectorised

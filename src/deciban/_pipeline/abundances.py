@@ -5,12 +5,12 @@ import numpy as np
 from .._elementwise import fused
 from .._reduce import Reduction
 from .._study.study import Study
-from .._threads import each_thread, spans
+from .._threads import each_thread
 from .._types import Bools, Floats, Ints
 from ..stats.codes import firsts, members
 from ..stats.design import Design
 from ..stats.dispersion import count_unit
-from ..stats.genewise import SLAB, column_sums, of_genes, shared_if_equal, sliced, weighted_sum
+from ..stats.genewise import column_sums, of_genes, shared_if_equal, slabs, sliced, weighted_sum
 from ..stats.normalising import are_normalised, composition, in_totals, size_factors
 from ..stats.observations import Abundances
 from ..stats.operator import Operator
@@ -139,7 +139,7 @@ def cells(study: Study, values: Values, rows: Rows, sums: Reduction) -> Observed
         arrays = counts, within, tilt, filled, share
         within[run], tilt[run] = _about_own_rate(*(own[run] for own in arrays))
 
-    each_thread(about_own_rate, spans(len(counts), SLAB / len(total)))
+    each_thread(about_own_rate, slabs(*counts.shape))
     count = 1.0
     if not values.scale.has_unit:
         ratio = within.sum(axis=0) / weighted_sum(1 - share, counts)

@@ -188,7 +188,7 @@ def _of_curves(
     """`read` scores a gap, and may give its own version of it. If `tested`, it needs replicates."""
     assert analysis.layout is not None
     layout, varies, depths = analysis.layout, observed.summary.varies, observed.summary.depths
-    curves, shapes = Curves.of(model, layout), dict[int, Floats]()
+    curves, shapes = Curves.of(model, layout, varies), dict[int, Floats]()
     n_knots = layout.gap_rows[-1].stop
     arrays = {name: np.empty((n_knots, len(varies))) for name in ("gap", "gap_se")}
 
@@ -212,8 +212,7 @@ def _of_curves(
     mean = curves.mean
     if depths is not None and layout.baseline is None:
         mean += np.log2(1e6 / depths.library)
-    drawn = {"curve_mean": mean, "curve_se": curves.se, "curve_n": curves.n}
-    arrays |= {name: widened(rows, varies) for name, rows in drawn.items()}
+    arrays |= {"curve_mean": mean, "curve_se": curves.se, "curve_n": curves.n}
     statistics |= variance_statistics(curves.variances, of_genes(arrays["gap_df"], varies), varies)
     by_comparison = [shapes[comparison] for comparison in sorted(shapes)]
     return Scores(statistics, curves.variances.prior, weights, arrays, by_comparison)

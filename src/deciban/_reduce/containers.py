@@ -85,7 +85,7 @@ def is_plain(block: Floats) -> bool:
 
 def is_mostly_zero(block: Floats) -> bool:
     """Whether a dense block is summed faster by passing over its zeros. A few rows tell."""
-    rows = block[:: len(block) // 8 + 1]
+    rows = block[:: len(block) // 4 + 1] != 0
     return np.count_nonzero(rows) < 0.3 * rows.size
 
 

@@ -67,7 +67,10 @@ class DaskMatrix(Matrix):
         # Blocks of the same genes are merged first, which keeps the sums narrow.
         windows = sorted(self._windows_of(plan), key=lambda window: window[1].start)
         plans = [plan.within(*window) for window in windows]
-        if max(len(np.unique(own.stratum)) * len(own.genes) for own in plans) * plan.n_sums > MOST_SUMS:
+        if (
+            max(len(np.unique(own.stratum)) * len(own.genes) for own in plans) * plan.n_sums
+            > MOST_SUMS
+        ):
             return super()._scan(plan)
         work = [
             partial(_sum_block, own, rows, self.size)

@@ -50,7 +50,9 @@ def _compiled(block: Any, plan: Plan, run: slice) -> Libraries:
     lines = indptr[run.start : run.stop + 1]
     if is_csc(block):
         part = Libraries.empty(slice(0, block.shape[0]))
-        sound = column_libraries(data, indices, lines, counted[run], log, plan.scale.rescaled, part.totals, part.least)
+        sound = column_libraries(
+            data, indices, lines, counted[run], log, plan.scale.rescaled, part.totals, part.least
+        )
     else:
         part, used = Libraries.empty(run), plan.stratum[run] >= 0
         sound = row_libraries(

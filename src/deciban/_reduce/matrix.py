@@ -17,7 +17,7 @@ from .containers import check_pointers, dense_values, in_memory, is_csc, n_bytes
 from .plan import Plan
 from .sums import Libraries, Sums
 
-FILE_BLOCK = 3 << 23  # bytes read at a time: beyond 32 MB, malloc gets fresh pages for each block
+FILE_BLOCK = 3 << 22  # bytes read into one array: few enough to be summed from the cache
 _KEPT = 1 << 29  # bytes of blocks that are kept, if they will be needed again
 
 Window = tuple[slice, slice]
@@ -43,9 +43,7 @@ class Matrix:
         store: Any = self.data
         data, indices, indptr = (store.group[name] for name in ("data", "indices", "indptr"))
         check_pointers(indptr[:], self.shape[is_csc(self.data)], min(data.size, indices.size))
-        share = FILE_BLOCK / max(
-            sum(part.size * part.dtype.itemsize for part in (data, indices)), 1
-        )
+        share = FILE_BLOCK / max(data.size * data.dtype.itemsize, 1)
         if is_csc(self.data):  # each block costs a look at every observation
             return [(rows, run) for run in spans(columns.stop, columns.stop * share * 4)]
         return [(run, columns) for run in spans(rows.stop, rows.stop * share)]
@@ -53,8 +51,9 @@ class Matrix:
     def _chunk_windows(self) -> list[Window]:
         """Of a dense file: whole chunks, so that none is decompressed twice."""
         (n_rows, n_columns), most = self.shape, FILE_BLOCK // self.data.dtype.itemsize
-        tall, wide = getattr(self.data, "chunks", None) or (1, n_columns)
-        wide = n_columns if tall * n_columns <= 10 * most else wide * max(most // (tall * wide), 1)
+        tall, wide = (chunks := getattr(self.data, "chunks", None)) or (1, n_columns)
+        most *= 5 if chunks else 1  # several chunks are decompressed at once
+        wide = n_columns if tall * n_columns <= 4 * most else wide * max(most // (tall * wide), 1)
         tall *= max(most // (tall * wide), 1)
         return [
             (slice(row, min(row + tall, n_rows)), slice(column, min(column + wide, n_columns)))

@@ -74,7 +74,9 @@ class Plan:
         if self.counted is None:
             return self
         units, sizes = unit_and_size(libraries.totals, libraries.least, *self.wants)
-        return replace(self, units=units, sizes=sizes if self.wants[1] else self.sizes, counted=None)
+        return replace(
+            self, units=units, sizes=sizes if self.wants[1] else self.sizes, counted=None
+        )
 
     def coefficients(self) -> Floats:
         """A row each for the values' factors, their weights, their sizes and the sizes' inverses."""

@@ -122,7 +122,10 @@ def csr_sums(
             for entry in range(uint64(whole_lines), uint64(len(line))):
                 gene = columns[entry] if position is None else position[columns[entry]]
                 _add(slots, counts, gene, values[entry], factor, weights, shape, features, row)
-        own, members = (strata[stratum], groups[stratum]), rows[bounds[stratum] : bounds[stratum + 1]]
+        own, members = (
+            (strata[stratum], groups[stratum]),
+            rows[bounds[stratum] : bounds[stratum + 1]],
+        )
         if is_dense is not None or _FEW * n_entries > n_genes:
             _move_all(slots, counts, shape, powers, own[0], by_group, own[1])
             continue

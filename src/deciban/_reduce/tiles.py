@@ -91,7 +91,9 @@ def cut_rows(entries: Floats, plan: Plan) -> list[Tile]:
         starts = np.where(np.add.reduceat(cost, bounds[:-1])[own] < 1, bounds[own], starts)
     tiles = []
     for run in _runs(np.unique(starts), len(cost)):
-        owns = [run.start in bounds and run.stop in bounds for bounds in (whole.bounds, group_bounds)]
+        owns = [
+            run.start in bounds and run.stop in bounds for bounds in (whole.bounds, group_bounds)
+        ]
         tiles.append(replace(whole.part(run), owns=(owns[0], in_order and owns[1])))
     return tiles
 

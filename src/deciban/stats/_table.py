@@ -6,6 +6,7 @@ import numpy as np
 
 from .._elementwise import fused, is_compiling, log1p, where
 from .._types import Floats, Ints
+from .genewise import in_slabs
 
 _DEGREE = 5
 _NODES = (1 - np.cos(np.pi * (np.arange(_DEGREE + 1) + 0.5) / (_DEGREE + 1))) / 2  # Chebyshev's
@@ -56,7 +57,8 @@ def mostly_shared(
         other = other | (own != value)
     found = fast(x, *usual) if other.mean() < 0.7 else np.full(x.shape, np.nan)
     if other.any() and (other := (other | (other.mean() >= 0.7)) & ~np.isnan(x)).any():
-        found[other] = slow(x[other], *(np.broadcast_to(own, x.shape)[other] for own in parameters))
+        each = [np.broadcast_to(own, x.shape)[other] for own in (x, *parameters)]
+        found[other] = in_slabs(lambda run: slow(*(own[run] for own in each)), len(each[0]), 8)
     return found
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from .._elementwise import fused
 from .._types import Bools, Floats, Ints
 from .genewise import apply, weighted_sum
 
@@ -90,13 +91,14 @@ def knot_widths(widths: Floats) -> Floats:
 
 def absolute_area(gaps: Floats, widths: Floats) -> Floats:
     """The area under |gap|, for knots by genes. A segment that crosses zero is two triangles."""
-    sizes, crossing = np.abs(gaps), gaps[:-1] * gaps[1:]
-    heights = sizes[:-1] + sizes[1:]
+    return weighted_sum(widths, _mean_height(gaps[:-1], gaps[1:]))
+
+
+@fused
+def _mean_height(start: Floats, end: Floats) -> Floats:
     # Where they cross, (d1^2 + d2^2) / (|d1| + |d2|) = |d1| + |d2| + 2 d1 d2 / (|d1| + |d2|).
-    np.divide(np.minimum(crossing, 0, out=crossing), heights + np.finfo(float).tiny, out=crossing)
-    heights /= 2
-    heights += crossing
-    return weighted_sum(widths, heights)
+    heights = np.abs(start) + np.abs(end)
+    return heights / 2 + np.minimum(start * end, 0.0) / (heights + 1e-300)
 
 
 def _area_of(gaps: Floats, widths: Floats) -> Area:

@@ -1,6 +1,6 @@
 """The distribution of the area between two curves that differ only by noise."""
 
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 from scipy import special
@@ -23,7 +23,7 @@ def exact_log_pvalues(
     Null gaps are a length times a direction. The length over the standard deviation is an F
     statistic, so only directions are sampled, and p stays smooth far into the tail.
     """
-    areas, weights = _areas_of_directions(covariance, widths, np.random.default_rng(seed))
+    areas, weights = _areas_of_directions(covariance, widths, seed)
     rank, typical = len(covariance), weights @ areas
 
     def log_p(df: float, relative: Floats) -> Floats:
@@ -37,14 +37,17 @@ def exact_log_pvalues(
     return np.minimum(found, 0)
 
 
-def _areas_of_directions(
-    covariance: Floats, widths: Floats, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
+@lru_cache(maxsize=1)  # comparisons mostly have equally many knots
+def _normal_draws(rank: int, seed: int) -> Floats:
+    return np.random.default_rng(seed).standard_normal((rank, _DIRECTIONS))
+
+
+def _areas_of_directions(covariance: Floats, widths: Floats, seed: int) -> tuple[Floats, Floats]:
     """The distribution of the area of gaps of unit length, as weights on a grid."""
     values, vectors = np.linalg.eigh(covariance)
     values = np.where(values > 1e-12 * values[-1], values, 0)
     root = (vectors * np.sqrt(values)) @ vectors.T  # symmetric, hence unique
-    rank, draws = len(root), rng.standard_normal((len(root), _DIRECTIONS))
+    rank, draws = len(root), _normal_draws(len(root), seed).copy()
 
     # The far tail comes from directions near a constant gap, which are rare among many knots.
     # Half of the draws are stretched that way, and all are weighted to make up for it.

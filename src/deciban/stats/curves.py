@@ -1,17 +1,20 @@
 """Each group's curve, and the gaps between them, from a model whose means are their heights."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from .._types import Floats
+from .._elementwise import fused
+from .._types import Bools, Floats
 from .area import area_under, heights_at
 from .codes import members
+from .estimate import in_log2
 from .fitted import Fitted, Residuals, determined
 from .gap import Gap, Repeated
-from .genewise import shared_if_equal, sliced
+from .genewise import of_genes, shared_if_equal, sliced, widened
 from .layout import Layout
 from .means import Difference, Means, difference
 from .model import Model
@@ -21,14 +24,13 @@ from .variances import Variances, own_excess, unevenness
 
 @dataclass(frozen=True)
 class _Found:
-    """With the knots of all curves, or of all gaps, by genes."""
+    """With the knots of all gaps by genes."""
 
     residuals: Residuals
-    height: Floats
-    se: Floats
-    n: Floats
+    known: Bools
+    """Of the groups' heights."""
     gaps: Difference
-    wald: Floats
+    wald: Floats | None
     coefficients: Floats | None
 
 
@@ -40,25 +42,45 @@ class Curves:
     layout: Layout
     variances: Variances
     mean: Floats
-    """The knots of all curves by genes, as are `se` and `n`."""
+    """The knots of all curves by all genes, as is `se`. Only those that vary have any."""
     se: Floats
-    n: Floats
+    varies: Bools
     _found: _Found
 
     @classmethod
-    def of(cls, model: Model, layout: Layout) -> Self:
-        found = model.each(lambda fitted, genes: _examined(model, layout, fitted, genes))
-        observations, mean, se = model.observations, found.height, found.se
+    def of(cls, model: Model, layout: Layout, varies: Bools) -> Self:
+        mean, se = (np.empty((layout.curve_rows[-1].stop, len(varies))) for _ in range(2))
+        starts = np.r_[0, np.flatnonzero(varies)[1:], len(varies)]
+
+        def examined(fitted: Fitted, genes: slice) -> _Found:
+            means, wide = _all_means(layout, fitted), slice(*starts[[genes.start, genes.stop]])
+            places = slice(layout.n_means), slice(layout.n_means, None)
+            for rows, drawn in zip(
+                places, _drawn(model, layout, fitted, genes, means), strict=False
+            ):
+                for whole, part in zip((mean, se), drawn, strict=True):
+                    widened(part, varies[wide], out=whole[rows, wide])
+            return _compared(model, layout, fitted, means)
+
+        found, observations = model.each(examined), model.observations
         if layout.baseline is None and isinstance(observations, Additive):
-            mean += observations.offset
+            mean += widened(observations.offset, varies)
         for knots, rows in zip(layout.all_knots, layout.curve_rows, strict=True):
             if layout.baseline is not None:
                 mean[rows] -= heights_at(np.array([layout.baseline]), knots, mean[rows])
-                weights = np.eye(len(knots)) - np.asarray(
-                    layout.anchor(knots) if len(knots) > 1 else 1
-                )
+                anchor = np.asarray(layout.anchor(knots) if len(knots) > 1 else 1)
+                weights = np.eye(len(knots)) - anchor
                 se[rows] = np.sqrt(weights**2 @ np.nan_to_num(se[rows]) ** 2) + 0 * se[rows]
-        return cls(model, layout, model.variances(found.residuals), mean, se, found.n, found)
+        return cls(model, layout, model.variances(found.residuals), mean, se, varies, found)
+
+    @property
+    def n(self) -> Floats:
+        """The observations behind each height, in the same form."""
+        layout, n = self.layout, self.model.observations.n
+        n = members(self.model.design.cell, layout.n_means) @ n
+        if not (known := self._found.known).all():
+            n = n * known
+        return widened(np.vstack([n, layout.rests(n)]) if layout.has_rests else n, self.varies)
 
     @cached_property
     def _typical(self) -> tuple[Fitted, Means, Floats]:
@@ -66,21 +88,24 @@ class Curves:
         n = self.model.observations.n.mean(axis=1, keepdims=True)
         blank = Additive(np.zeros(n.shape), n, self.model.typical[:, None], np.zeros(1))
         typical = Fitted.of(self.model.design, blank)
-        means = _all_means(self.layout, typical)[0]
-        return typical, means, _wald(*_sides(self.layout, means))
+        means = _all_means(self.layout, typical)
+        return typical, means.groups, _wald(*means.sides(self.layout))
 
     def gap(self, comparison: int) -> Gap:
         model, layout, found, variances = self.model, self.layout, self._found, self.variances
         typical, means, typical_wald = self._typical
         knots, rows = layout.gap_knots[comparison], layout.gap_rows[comparison]
-        maps = layout.gap_maps(comparison, means.n[: layout.n_means, 0])
+        maps = layout.gap_maps(comparison, means.n[:, 0])
         maps = np.pad(maps, ((0, 0), (0, model.design.plan.size - layout.n_means)))
         value, unscaled = found.gaps.value[rows], found.gaps.unscaled[rows]
         uneven, repeated = np.ones((len(knots), 1)), None
         variance: Any = variances.moderated
         if model.subjects is not None:
             repeated = Repeated(model, maps, found.coefficients)
-            variance, covariance = variance * unscaled / found.wald[rows], repeated.typical
+            variance, covariance = (
+                variance * unscaled / np.asarray(found.wald)[rows],
+                repeated.typical,
+            )
         else:
             covariance = maps @ typical.factored.solve(maps.T)
             if found.gaps.exposed is None and not model.assumed.equal_var:
@@ -103,7 +128,11 @@ class Curves:
     def _shown(self, comparison: int) -> Floats:
         layout, x = self.layout, self.layout.gap_knots[comparison]
         own, other = (
-            heights_at(x, layout.all_knots[curve], self.mean[layout.curve_rows[curve]])
+            heights_at(
+                x,
+                layout.all_knots[curve],
+                of_genes(self.mean[layout.curve_rows[curve]], self.varies),
+            )
             for curve in layout.compared[comparison]
         )
         if not layout.is_flat:
@@ -113,44 +142,28 @@ class Curves:
         return own - area_under(x, own).signed / area_under(x, own * 0 + 1).signed
 
 
-def _examined(model: Model, layout: Layout, fitted: Fitted, genes: slice) -> _Found:
-    means, known = _all_means(layout, fitted)
-    own, other = _sides(layout, means)
-    wald = _wald(own, other)
-    if layout.is_anchored:  # the likelihood is judged from where the curves would be if parallel
-        comparison = np.repeat(np.arange(len(layout.pairs)), [len(x) for x in layout.gap_knots])
-        weights, gap = np.nan_to_num(1 / wald, posinf=0), np.nan_to_num(own.height - other.height)
-        shift = (members(comparison) @ (weights * gap)) / (members(comparison) @ weights)
-        other = replace(other, height=other.height + shift[comparison])
-    gaps = difference(own, other, wald, fitted, equal_var=model.assumed.equal_var)
-    if not known.all():
-        holes = layout.sides[0] @ ~known + (0 if layout.is_flat else layout.sides[1] @ ~known)
-        gaps = replace(gaps, value=np.where(holes > 0, np.nan, gaps.value))
+@dataclass(frozen=True)
+class _Heights:
+    """At the mean of the covariates."""
 
-    drawn = means
-    if model.subjects is not None and layout.baseline is None:  # offsets are part of a mean's error
-        plain = sliced(model.observations, genes)
-        fit = plain.at(model.design, fitted.fit.coefficients[: model.design.plan.size])
-        drawn = _all_means(layout, Fitted(model.design, plain, fit))[0]
-    elif model.subjects is not None:
-        drawn = replace(means, wald=means.variance)
-    if drawn.noise is None:
-        own_dispersion = np.fmax(drawn.excess / drawn.square, 0)  # type: ignore[operator]
-        drawn = replace(drawn, noise=drawn.counting + drawn.spread * own_dispersion)
-    se = np.sqrt(drawn.noise / drawn.variance * drawn.wald)  # type: ignore[operator]
-    unit = np.where(
-        known, 1 / np.log(2) if isinstance(model.observations, Abundances) else 1, np.nan
-    )
-    if isinstance(model.observations, Abundances):
-        gaps = replace(gaps, value=gaps.value / np.log(2), unscaled=gaps.unscaled / np.log(2) ** 2)
-    coefficients = None if model.subjects is None else fitted.fit.coefficients
-    return _Found(
-        fitted.residuals, means.height * unit, se * unit, means.n, gaps, wald, coefficients
-    )
+    groups: Means
+    references: Means
+    """The groups again or, if each is compared with its rest, those."""
+    known: tuple[Bools, Bools]
+    """Whether each is determined."""
+
+    def sides(self, layout: Layout) -> tuple[Means, Means]:
+        own = self.groups.mixed(layout.sides[0])
+        if layout.is_flat:
+            return own, self.groups.pooled(lambda rows: rows.sum(axis=0, keepdims=True)).exact()
+        return own, self.references.mixed(layout.sides[1])
+
+    @property
+    def curves(self) -> list[Means]:
+        return [self.groups] if self.references is self.groups else [self.groups, self.references]
 
 
-def _all_means(layout: Layout, fitted: Fitted) -> tuple[Means, Floats]:
-    """The heights of all curves at the mean of the covariates, and whether each is determined."""
+def _all_means(layout: Layout, fitted: Fitted) -> _Heights:
     count, design, factored = layout.n_means, fitted.design, fitted.factored
     means, n = Means.of(fitted, count), fitted.observations.n
     height, wald, unseen = means.height, factored.inverse[:count], fitted.unseen
@@ -162,29 +175,61 @@ def _all_means(layout: Layout, fitted: Fitted) -> tuple[Means, Floats]:
         height = height + np.sum(typical * fitted.fit.coefficients, axis=0)
         wald = wald + 2 * solved[:count] + np.sum(typical * solved, axis=0)
         change = None if unseen is None else change + np.sum(typical * unseen, axis=0)
-    known = (
-        np.ones((count, 1), dtype=bool)
-        if unseen is None
-        else determined(np.asarray(change), unseen)
-    )
+    known = np.ones((count, 1), bool) if unseen is None else determined(np.asarray(change), unseen)
     means = replace(means, height=height, wald=wald, n=means.n * known)
-    if len(layout.all_knots) == len(layout.knots):
-        return means, known
+    if not layout.has_rests:
+        return _Heights(means, means, (known, known))
     rests = means.pooled(layout.rests)
-    joined = means.mapped(lambda name, rows: _stacked(rows, getattr(rests, name)))
-    return joined, _stacked(known, rests.n > 1e-6)
+    return _Heights(means, rests, (known, rests.n > 1e-6))
 
 
-def _stacked(first: Floats, second: Floats) -> Floats:
-    width = max(first.shape[1], second.shape[1])
-    return np.concatenate([np.broadcast_to(own, (len(own), width)) for own in (first, second)])
+def _compared(model: Model, layout: Layout, fitted: Fitted, means: _Heights) -> _Found:
+    own, other = means.sides(layout)
+    wald = _wald(own, other)
+    if layout.is_anchored:  # the likelihood is judged from where the curves would be if parallel
+        comparison = np.repeat(np.arange(len(layout.pairs)), [len(x) for x in layout.gap_knots])
+        weights, gap = np.nan_to_num(1 / wald, posinf=0), np.nan_to_num(own.height - other.height)
+        shift = (members(comparison) @ (weights * gap)) / (members(comparison) @ weights)
+        other = replace(other, height=other.height + shift[comparison])
+    gaps = difference(own, other, wald, fitted, equal_var=model.assumed.equal_var)
+    for side, known in zip(layout.sides[: 2 - layout.is_flat], means.known, strict=False):
+        if not known.all():
+            gaps = replace(gaps, value=np.where(side @ ~known > 0, np.nan, gaps.value))
+    if isinstance(model.observations, Abundances):
+        in_log2(gaps.value, gaps.unscaled)
+    of_subjects = (None, None) if model.subjects is None else (wald, fitted.fit.coefficients)
+    return _Found(fitted.residuals, means.known[0], gaps, *of_subjects)
 
 
-def _sides(layout: Layout, means: Means) -> tuple[Means, Means]:
-    own = means.mixed(layout.sides[0])
-    if layout.is_flat:
-        return own, means.pooled(lambda rows: rows.sum(axis=0, keepdims=True)).exact()
-    return own, means.mixed(layout.sides[1])
+def _drawn(
+    model: Model, layout: Layout, fitted: Fitted, genes: slice, means: _Heights
+) -> Iterator[tuple[Floats, Floats]]:
+    """The heights and their standard errors: of the groups, and then of any rests."""
+    errors: Any = means.curves
+    if model.subjects is not None and layout.baseline is None:  # offsets are part of a mean's error
+        plain = sliced(model.observations, genes)
+        fit = plain.at(model.design, fitted.fit.coefficients[: model.design.plan.size])
+        errors = _all_means(layout, Fitted(model.design, plain, fit)).curves
+    elif model.subjects is not None:
+        errors = [replace(own, wald=own.variance) for own in errors]
+    unit = 1 / np.log(2) if isinstance(model.observations, Abundances) else 1
+    for curves, own, known in zip(means.curves, errors, means.known, strict=False):
+        noise, units = own.noise, np.where(known, unit, np.nan)
+        if noise is None:
+            noise = _noise_of_cells(own.counting, own.spread, own.excess, own.square)
+        yield _in_units(curves.height, noise, own.variance, own.wald, units)
+
+
+@fused
+def _noise_of_cells(counting: Floats, spread: Floats, excess: Floats, square: Floats) -> Floats:
+    return counting + spread * np.fmax(excess / square, 0.0)
+
+
+@fused
+def _in_units(
+    height: Floats, noise: Floats, variance: Floats, wald: Floats, unit: Floats
+) -> tuple[Floats, Floats]:
+    return height * unit, np.sqrt(noise / variance * wald) * unit
 
 
 def _wald(own: Any, other: Any) -> Floats:

@@ -14,11 +14,12 @@ from scipy import sparse
 
 from .._elementwise import fused, is_compiling, where
 from .._types import Bools, Floats, Ints
-from .codes import members, rows_by_size
+from .codes import as_slice, members, rows_by_size
 from .operator import Operator
 
 MOST_PRODUCTS = 20_000_000  # in one factorisation: about 490 columns that all share rows
 _DEPENDENT = 1e-11  # of a column's square, left after the earlier columns
+_NEARBY = 224  # products: those of eight pivots with seven neighbours
 _COMPILE_ABOVE = 2_000  # products a gene, from which loading numba pays
 
 
@@ -45,6 +46,22 @@ class _Products:
         targets, place = np.unique(self.target, return_inverse=True)
         return (self.target, None) if len(targets) == len(place) else (targets, members(place))
 
+    @cached_property
+    def _in_cache_order(self) -> Ints:
+        """Within each few hundred, whose factors stay in the cache, the products go by target."""
+        order = np.lexsort((self.target, np.arange(len(self.target)) // _NEARBY))
+        return np.array([self.target[order], self.left[order], self.right[order]], np.uint32)
+
+    def assign(self, out: Floats, a: Floats, b: Floats, *, compiled: bool) -> None:
+        """For distinct targets, `out[target] = a[left] * b[right]`."""
+        if (compiled or is_compiling()) and a.shape[1] > 1:
+            from .._compiled.products import assign_products
+
+            target, left, right = self._in_cache_order
+            assign_products(out, target, a, left, b, right)
+        else:
+            out[self.target] = a[self.left] * b[self.right]
+
     def subtract(self, out: Floats, a: Floats, b: Floats, *, compiled: bool) -> None:
         """`a` is entries by genes. `out` and `b` may have an axis between the two."""
         if not len(self.target):
@@ -53,7 +70,8 @@ class _Products:
             from .._compiled.products import subtract_products
 
             out, b = (array.reshape(len(array), -1, a.shape[1]) for array in (out, b))
-            subtract_products(out, self.target, a, self.left, b, self.right)
+            target, left, right = self._in_cache_order
+            subtract_products(out, target, a, left, b, right)
             return
         targets, summing = self._summing
         products = b[self.right]
@@ -67,7 +85,7 @@ class _Products:
 class _Step:
     """Pivots that share no row, and the entries that join them to later columns."""
 
-    pivots: Ints
+    pivots: Ints | slice
     scale: _Products
     update: _Products
     forward: _Products
@@ -129,7 +147,7 @@ class Elimination:
             for arrays in zip(*parts, strict=True)
         )
         return _Step(
-            pivots,
+            as_slice(pivots),
             scale=_Products(entries, entries, pivot),
             update=_Products(joint[upper], first[upper], second[upper]),
             forward=_Products(later, entries, pivot),
@@ -184,12 +202,10 @@ class Factored:
         gram = plan.pairs @ weights
         if plan.n_entries == plan.size:
             return cls(plan, _inverted(gram, gram))
-        diagonal, lower = gram[: plan.size].copy(), np.zeros(gram.shape)
-        negated = np.empty(diagonal.shape)
+        diagonal, lower = gram[: plan.size].copy(), np.empty(gram.shape)
         for step in plan.steps:
-            lower[step.pivots] = inverse = _inverted(gram[step.pivots], diagonal[step.pivots])
-            negated[step.pivots] = -inverse
-            step.scale.subtract(lower, gram, negated, compiled=plan.compiled)
+            lower[step.pivots] = _inverted(gram[step.pivots], diagonal[step.pivots])
+            step.scale.assign(lower, gram, lower, compiled=plan.compiled)
             step.update.subtract(gram, lower, gram, compiled=plan.compiled)
         return cls(plan, lower)
 

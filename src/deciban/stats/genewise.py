@@ -13,7 +13,7 @@ from .._types import Bools, Floats, Ints
 
 Record = TypeVar("Record")
 
-SLAB = 1 << 17  # elements in one array of a slab of genes: with fewer, threads queue for the GIL
+SLAB = 1 << 18  # elements in one array of a slab of genes: with fewer, threads queue for the GIL
 _NARROWEST = 64  # genes, below which loops are mostly overhead
 _VECTOR = 16  # genes that a compiled loop takes at once
 
@@ -24,6 +24,13 @@ def of_genes(array: Floats, genes: slice | Ints | Bools) -> Floats:
     if isinstance(genes, slice):
         return array[..., genes]
     return array.compress(genes, -1) if genes.dtype == bool else array.take(genes, -1)
+
+
+def slabs(length: int, per_item: float) -> list[slice]:
+    """Runs for threads: an even number, unless there is too little to share."""
+    if length * per_item < SLAB / 4:
+        return [slice(0, length)]
+    return spans(length, -(-length // (2 * np.ceil(length * per_item / SLAB / 2))))
 
 
 def widened(values: Floats, genes: Bools, out: Floats | None = None) -> Floats:
@@ -41,7 +48,7 @@ def widened(values: Floats, genes: Bools, out: Floats | None = None) -> Floats:
             wide[run] = rows[run]
         wide[run, absent] = np.nan
 
-    each_thread(fill, spans(len(rows), 4 * SLAB / len(genes)))
+    each_thread(fill, slabs(len(rows), len(genes) / 16))
     return out
 
 
@@ -67,12 +74,13 @@ def joined(
 def in_slabs(work: Callable[[slice], Record], n_genes: int, per_gene: float) -> Record:
     """Call `work` on runs of genes, on all cores, and join the arrays or dataclasses of arrays."""
     width = max(SLAB / per_gene, min(_NARROWEST, 64 * SLAB / per_gene))
-    slabs = spans(n_genes, width, multiple=_VECTOR if width >= _VECTOR else 1)
-    if len(slabs) == 1:
-        return work(slabs[0])
+    unit = _VECTOR if width >= _VECTOR else 1
+    runs = slabs(-(-n_genes // unit), SLAB * unit / width)
+    if len(runs) == 1:
+        return work(slice(0, n_genes))
     return joined(
         work,
-        slabs,
+        [slice(run.start * unit, min(run.stop * unit, n_genes)) for run in runs],
         lambda part: np.empty((*part.shape[:-1], n_genes), part.dtype),
         lambda slab, whole, part: np.copyto(whole[..., slab], part),
     )
@@ -94,7 +102,7 @@ def compacted(record: Record, genes: Bools) -> Record:
         def move(rows: slice) -> None:
             array[rows, : len(kept)] = array[rows].take(kept, axis=1, mode="clip")
 
-        each_thread(move, spans(len(array), SLAB / array.shape[1]))
+        each_thread(move, slabs(*array.shape))
         return array[:, : len(kept)]
 
     return _map(compact, record)
@@ -134,5 +142,5 @@ def apply(matrices: Floats, vectors: Floats) -> Floats:
 
 def column_sums(rows: Floats, term: Callable[[Floats], Floats] = lambda rows: rows) -> Floats:
     """`term(rows).sum(axis=0)` on all cores, and without large temporary arrays."""
-    runs = spans(len(rows), 8 * SLAB / rows.shape[1])
+    runs = slabs(len(rows), rows.shape[1] / 4)
     return reduce(np.add, in_threads(lambda run: term(rows[run]).sum(axis=0), runs))

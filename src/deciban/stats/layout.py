@@ -67,22 +67,27 @@ class Layout:
     def gap_rows(self) -> list[slice]:
         return _runs(self.gap_knots)
 
+    @property
+    def has_rests(self) -> bool:
+        return self.pairs[0][1] == "rest"
+
     @cached_property
     def sides(self) -> tuple[Operator, Operator]:
-        """These take the heights of all curves to each side of all gaps."""
+        """These take heights to each side of all gaps: the groups', and theirs or the rests'."""
         every = sparse.eye_array(self.curve_rows[-1].stop, format="csr")
 
-        def side(curves: tuple[int, ...]) -> Operator:
+        def side(curves: tuple[int, ...], heights: slice) -> Operator:
             parts = [
                 hat_functions(x, self.all_knots[curve])[0] @ every[self.curve_rows[curve]]
                 for x, curve in zip(self.gap_knots, curves, strict=True)
             ]
-            stacked = sparse.vstack(parts, format="csr")
+            stacked = sparse.vstack(parts, format="csr")[:, heights]
             stacked.eliminate_zeros()
             return Operator(stacked)
 
-        own, other = map(side, zip(*self.compared, strict=True))
-        return own, other
+        (own, other), of_groups = zip(*self.compared, strict=True), slice(self.n_means)
+        of_references = slice(self.n_means, None) if self.has_rests else of_groups
+        return side(own, of_groups), side(other, of_references)
 
     @cached_property
     def _rest_parts(self) -> tuple[Operator, Ints, Operator]:
@@ -102,19 +107,19 @@ class Layout:
     def rests(self, rows: Floats) -> Floats:
         """At each knot of each group's rest, the sum of the other groups' rows there."""
         by_place, place, own = self._rest_parts
-        return (by_place @ rows)[place] - own @ rows
+        others = (by_place @ rows)[place]
+        others -= own @ rows
+        return others
 
     def gap_maps(self, comparison: int, n: Floats) -> Floats:
         """A gap as weights on the groups' heights, which rest on `n` observations."""
         own, other = (side.matrix[self.gap_rows[comparison]] for side in self.sides)
-        maps = own if self.is_flat else own - other
-        direct = maps[:, : self.n_means].toarray()
-        if len(self.all_knots) == len(self.knots):
-            return direct
+        if not self.has_rests:
+            return (own if self.is_flat else own - other).toarray()
         by_place, place, left_out = self._rest_parts
-        of_rests = maps[:, self.n_means :].multiply(1 / np.maximum(self.rests(n), 1e-300))
+        of_rests = other.multiply(1 / np.maximum(self.rests(n), 1e-300))
         pooled = of_rests @ by_place.matrix[place] - of_rests @ left_out.matrix
-        return direct + pooled.toarray() * n
+        return own.toarray() - pooled.toarray() * n
 
     def anchor(self, knots: Floats) -> Floats | None:
         """The weights of the height that a gap is measured from, if that is not zero."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._elementwise import exp, exponentials, formula, fused, log, where
 from .._types import Floats, Ints
-from .fitted import Fitted
+from .fitted import NO_DF, Fitted
 from .likelihood import deviance
 from .observations import Abundances
 from .operator import Operator
@@ -130,10 +130,15 @@ def _parts_of_dispersion(
     count: Floats, mean: Floats, leverage: Floats, share: Floats, squares: Floats, tilt: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """A stratum's parts in `excess`, `square` and `slope`."""
-    residual = count - mean
-    tilted, expected = tilt + residual * share, mean * (1 - leverage * share)
+    residual, free = count - mean, 1 - leverage * share
+    tilted, expected = tilt + residual * share, mean * free
     excess = squares + residual * (tilt + tilted) - expected
-    return excess, expected * mean * share, expected + 2 * mean * tilted
+    telling = free > NO_DF  # a lone cell that is fitted exactly leaves only rounding
+    return (
+        excess * telling,
+        expected * mean * share * telling,
+        (expected + 2 * mean * tilted) * telling,
+    )
 
 
 @dataclass(frozen=True)
@@ -192,15 +197,16 @@ def _dispersions_of_cells(
 ) -> tuple[Floats, Floats]:  # fmt: skip
     """Each side's own, or that of both about one mean if it is larger.
 
-    A few cells with many counts would otherwise pass for a precise, high mean.
+    A few cells with many counts would otherwise pass for a precise, high mean. A lone cell shows
+    no dispersion, and nothing is tested on it.
     """
     change_b = (n_a * ratio + n_b) / (n_a + n_b)  # the common mean over the second
     change_a = change_b / ratio
     excess = _moved(change_a, excess_a, square_a, slope_a)
     excess = excess + _moved(change_b, excess_b, square_b, slope_b)
     null = np.fmax(excess / (change_a**2 * square_a + change_b**2 * square_b), 0.0)
-    own_a, own_b = excess_a / (square_a + 1e-300), excess_b / (square_b + 1e-300)
-    return np.fmax(own_a, null), np.fmax(own_b, null)
+    own_a, own_b = np.fmax(excess_a / square_a, null), np.fmax(excess_b / square_b, null)
+    return where(square_a > 0, own_a, np.nan), where(square_b > 0, own_b, np.nan)
 
 
 @formula

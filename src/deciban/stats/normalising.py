@@ -5,10 +5,10 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from .._elementwise import fused, log, where
-from .._threads import each_thread, spans
+from .._threads import each_thread
 from .._types import Bools, Floats, Ints
 from .codes import codes_of, members
-from .genewise import SLAB
+from .genewise import slabs
 
 _MOST_GENES = 4000  # more would not make the medians any more precise
 _MOST_RATIOS = 1 << 20  # samples times genes, beyond which the genes are cut to 500
@@ -118,7 +118,7 @@ def _medians(rows: Floats) -> tuple[Floats, Ints]:
         middle = np.c_[np.maximum(number[run] - 1, 0) // 2, number[run] // 2]
         medians[run] = np.take_along_axis(ordered, middle, 1).mean(axis=1)
 
-    each_thread(fill, spans(len(rows), SLAB / rows.shape[1]))
+    each_thread(fill, slabs(*rows.shape))
     return np.where(number > 0, medians, 0), number
 
 

@@ -166,7 +166,7 @@ class Abundances:
         """Each gene's counts, without the added ones."""
         return column_sums(self.seen)
 
-    @property
+    @cached_property
     def level(self) -> Floats:
         return np.log(self.total / self.sizes.sum(axis=0))
 
@@ -190,7 +190,9 @@ class Abundances:
 
     def with_pull(self, precision: Floats, count: int) -> Self:
         """As a count of `precision` where as many are expected, which makes offsets gamma."""
-        seen = _extended(self.seen, precision * (1 - (0 if self.added is None else self.added)), count)
+        seen = _extended(
+            self.seen, precision * (1 - (0 if self.added is None else self.added)), count
+        )
         n, share = (_extended(rows, 0, count) for rows in (self.n, self.share))
         sizes = _extended(self.sizes, precision, count)
         return type(self)(seen, n, sizes, share, None, self.dispersion, self.added)
@@ -209,7 +211,7 @@ class Abundances:
             step = own._newton_step(design, moving)
             change = design.distinct[0] @ step
             length = np.maximum(change.max(axis=0), -change.min(axis=0))
-            moving = moving + step * np.minimum(_LONGEST_STEP / length, 1)
+            moving = moving + step * (_LONGEST_STEP / np.maximum(length, _LONGEST_STEP))
             coefficients[:, genes] = moving
             if not (unsettled := length > tolerance).any():
                 break

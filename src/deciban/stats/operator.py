@@ -10,7 +10,8 @@ from .._elementwise import is_compiling
 from .._types import Floats
 from .codes import as_slice
 
-_DENSE = 1 / 16  # the share of entries, from which BLAS is faster though it takes the zeros too
+# The share of entries from which BLAS is faster, zeros and all, than SciPy and than our loop.
+_DENSE, _DENSE_IF_COMPILING = 1 / 16, 1 / 4
 
 
 class Operator:
@@ -19,7 +20,11 @@ class Operator:
     def __init__(self, matrix: Any) -> None:
         self.matrix = matrix = sparse.csr_array(matrix, dtype=float)
         self._run = _run_picked_by(matrix)
-        self._dense = matrix.toarray() if matrix.nnz > _DENSE * np.prod(matrix.shape) else None
+        self._share = matrix.nnz / max(np.prod(matrix.shape), 1)
+
+    @cached_property
+    def _dense(self) -> Floats:
+        return self.matrix.toarray()
 
     @cached_property
     def _arrays(self) -> tuple[Floats, ...]:
@@ -34,7 +39,7 @@ class Operator:
     def __matmul__(self, rows: Floats) -> Floats:
         if self._run is not None:
             return rows[self._run]
-        if self._dense is not None:
+        if self._share > (_DENSE_IF_COMPILING if is_compiling() else _DENSE):
             return self._dense @ rows
         if not is_compiling() or rows.ndim == 1:
             return self.matrix @ rows
