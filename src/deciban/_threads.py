@@ -63,18 +63,35 @@ def in_threads(
 
 
 def each_thread(work: Callable[[Item], None], items: Sequence[Item]) -> None:
-    """`in_threads`, for work that fills arrays."""
-    deque(in_threads(work, items), maxlen=0)
+    """For work that fills arrays, in any order. This thread takes part, as its caches are warm."""
+    waiting, n_helpers = iter(items), min(thread_count(), len(items)) - 1
+
+    def take_turns() -> None:
+        try:
+            for item in waiting:
+                work(item)
+        finally:
+            deque(waiting, maxlen=0)  # after an error or Ctrl-C, the others stop too
+
+    with _pool(max(n_helpers, 1)) as pool:
+        helpers = [pool.submit(copy_context().run, take_turns) for _ in range(n_helpers)]
+        take_turns()
+    for helper in helpers:
+        helper.result()
+
+
+def _pool(threads: int) -> ThreadPoolExecutor:
+    # glibc keeps freed memory up to the size of the largest freed array. Otherwise each item's
+    # arrays would come from fresh pages, which can take as long as the work on them.
+    np.empty(_LARGEST_REUSED, np.uint8)
+    return ThreadPoolExecutor(threads, thread_name_prefix="deciban")
 
 
 def ahead(
     work: Callable[[Item], Result], items: Iterable[Item], threads: int, lead: int
 ) -> Iterator[Result]:
     """Yield `work(item)` in order, while up to `lead` later items are being worked on."""
-    # glibc keeps freed memory up to the size of the largest freed array. Otherwise each item's
-    # arrays would come from fresh pages, which can take as long as the work on them.
-    np.empty(_LARGEST_REUSED, np.uint8)
-    pool = ThreadPoolExecutor(threads, thread_name_prefix="deciban")
+    pool = _pool(threads)
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numba import uint64
 from numba.extending import register_jitable
+from numpy.polynomial import Chebyshev, Polynomial
 
 from . import IN_LOOPS
 
@@ -16,8 +17,16 @@ _in_loops: Any = register_jitable(**IN_LOOPS)
 
 _WHOLE = 1.5 * 2.0**52  # added to a number, it leaves the nearest integer in the last bits
 _MANTISSA, _BIAS = 52, 1023
-_EXP = tuple(1 / factorial(k) for k in range(11, 1, -1))
-_ATANH = tuple(2 / k for k in range(21, 1, -2))
+
+
+def _eight_terms(series: list[float], low: float, high: float) -> tuple[float, ...]:
+    """Those nearest to a long series on this range, the highest power first."""
+    nearest = Chebyshev.interpolate(Polynomial(series), 7, [low, high])
+    return tuple(nearest.convert(kind=Polynomial).coef[::-1])
+
+
+_EXP = _eight_terms([1 / factorial(k) for k in range(2, 20)], -0.347, 0.347)
+_ATANH = _eight_terms([2 / k for k in range(3, 30, 2)], 0, 0.0295)
 
 
 @_in_loops

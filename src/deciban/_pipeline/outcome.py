@@ -63,7 +63,7 @@ def over_all_genes(study: Study, n_rows: int, parts: Sequence[Part]) -> Floats:
         values = np.broadcast_to(part.values, (len(rows), len(columns)))
         run = as_slice(rows)
         if isinstance(run, slice) and not filled[run].any() and _ascends(columns):
-            widened(values, np.isin(np.arange(study.n_vars), columns), out=joined[run])
+            widened(values, np.bincount(columns, minlength=study.n_vars) > 0, out=joined[run])
         else:
             joined[rows[~filled[rows]]] = np.nan
             joined[np.ix_(rows, columns)] = values

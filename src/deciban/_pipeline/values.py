@@ -47,4 +47,4 @@ class Values:
             return cls(scale, columns, None)
         low, high = (own.reduce(in_use) for own in (np.fmin, np.fmax))
         far = np.where(np.abs(low) > 2 * (high - low), low, 0.0)[None]
-        return cls(scale, source.columns, far if source.matrix.is_dense else None)
+        return cls(scale, source.columns, far if source.matrix.is_dense and far.any() else None)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .blocks import COMPILE_ABOVE
+from .containers import COMPILE_ABOVE
 from .matrix import Matrix
 from .plan import Plan
 from .reduction import Reduction, reduce

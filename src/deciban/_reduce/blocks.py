@@ -13,11 +13,13 @@ from .._threads import in_threads
 from .._types import Floats
 from ..stats.codes import as_slice, members
 from .containers import (
+    COMPILE_ABOVE,
     DamagedError,
     RepeatedEntriesError,
     arrays,
     dense_values,
     frozen,
+    is_awkward,
     is_csc,
     is_mostly_zero,
     is_plain,
@@ -28,8 +30,6 @@ from .plan import Plan
 from .sums import Libraries, Sums
 from .tiles import DENSE_TILE, Tile, cut, cut_rows
 
-COMPILE_ABOVE = 3_000_000  # elements; NumPy sums fewer in less time than numba takes to load
-
 
 def block_sums(
     block: Any, plan: Plan, matrix_size: int, threads: int, total: Sums | None = None
@@ -39,6 +39,10 @@ def block_sums(
     The libraries are complete once all tiles are. A tile may add to `total` what only it has.
     """
     block, libraries = tidied(block) if plan.tidy else block, None
+    if not plan.careful and plan.centre is None and is_awkward(block):
+        block = packed(block, matrix_size)
+    elif not plan.careful and plan.centre is not None and sparse.issparse(block):
+        block = block.toarray()  # it was packed to be kept, and zeros cannot be passed over now
     has_work, is_sparse = len(plan.genes) and (plan.stratum >= 0).any(), sparse.issparse(block)
     compiled = not plan.careful and (is_sparse or matrix_size > COMPILE_ABOVE) and can_compile()
     by_rows = has_work and compiled and _has_sparse_rows(block, plan)
@@ -53,8 +57,9 @@ def block_sums(
     work: Callable[[Tile], Sums]
     if by_rows:
         entries = np.diff(block.indptr) if is_sparse else np.full(len(block), block.shape[1] / 8)
+        total = total if total and total.powers.shape[2] == len(plan.genes) else None
         work = partial(_sparse_rows, block, plan, coefficients, libraries, total)
-        tiles = cut_rows(entries, plan)
+        tiles = cut_rows(entries, plan, in_total=total is not None)
     elif compiled:
         work = partial(_sparse_columns if is_sparse else _dense, block, plan, coefficients)
         tiles = cut(block, plan, dense_tile=8 * DENSE_TILE)
@@ -70,6 +75,9 @@ def packed(block: Any, matrix_size: int) -> Any:
         return block
     from .lines import packed_rows
 
+    if np.isfortran(block):
+        return packed(block.T, matrix_size).T
+    block = np.ascontiguousarray(block)
     data, indices = (np.empty(block.size // 3, dtype) for dtype in (block.dtype, np.int32))
     indptr = np.zeros(len(block) + 1, np.int32 if block.size < 2**31 else np.int64)
     if not (is_plain(block) and packed_rows(frozen(block), data, indices, indptr)):

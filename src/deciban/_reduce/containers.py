@@ -5,8 +5,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._elementwise import can_compile
 from .._types import Floats, Ints
 from ..stats.codes import as_slice
+
+COMPILE_ABOVE = 3_000_000  # elements; NumPy sums fewer in less time than numba takes to load
+_FIRST_ROWS = 256  # which SciPy would cut from a large CSC block more slowly than a pass sums it
 
 
 class DamagedError(ValueError):
@@ -65,6 +69,14 @@ def tidied(block: Any) -> Any:
 
 def dense_values(block: Any, rows: Ints, columns: Ints) -> Floats:
     """A fresh dense copy of some rows and ascending columns of a block."""
+    is_peek = len(columns) == block.shape[1] and rows.max() < _FIRST_ROWS
+    if is_peek and is_csc(block) and block.nnz > COMPILE_ABOVE and can_compile():
+        from .lines import first_rows
+
+        first = np.zeros((rows.max() + 1, block.shape[1]))
+        if not first_rows(*arrays(block), block.shape[0], first):
+            raise DamagedError
+        block = first
     if is_csc(block):
         lines = with_checked_indices(block if len(columns) == block.shape[1] else block[:, columns])
         return lines[rows].toarray() if 8 * len(rows) < block.shape[0] else lines.toarray()[rows]
@@ -87,6 +99,11 @@ def is_mostly_zero(block: Floats) -> bool:
     """Whether a dense block is summed faster by passing over its zeros. A few rows tell."""
     rows = block[:: len(block) // 4 + 1] != 0
     return np.count_nonzero(rows) < 0.3 * rows.size
+
+
+def is_awkward(block: Any) -> bool:
+    """Whether it is dense and mostly zero, but not laid out as the kernels read it."""
+    return isinstance(block, np.ndarray) and not is_plain(block) and is_mostly_zero(block)
 
 
 def frozen(array: Any) -> Any:

@@ -46,7 +46,7 @@ def _compiled(block: Any, plan: Plan, run: slice) -> Libraries:
     from .lines import column_libraries, row_libraries
 
     data, indices, indptr = arrays(block)
-    counted, log = np.asarray(plan.counted), plan.scale.log or None
+    counted, log = np.asarray(plan.counted), (plan.scale.log or None) if plan.needs_totals else None
     lines = indptr[run.start : run.stop + 1]
     if is_csc(block):
         part = Libraries.empty(slice(0, block.shape[0]))
@@ -61,4 +61,6 @@ def _compiled(block: Any, plan: Plan, run: slice) -> Libraries:
         )  # fmt: skip
     if not sound:
         raise DamagedError
+    if log is None and plan.scale.rescaled:  # the log of only the least needs undoing
+        part.least = plan.scale.undo(part.least)
     return part

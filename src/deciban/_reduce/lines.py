@@ -44,11 +44,11 @@ def unlogged(line: Floats, log: float | None, out: Floats) -> tuple[bool, bool]:
 
 @vectorised
 def library(
-    values: Floats, columns: Ints, counted: Bools | None, wants_least: bool
+    values: Floats, columns: Ints, counted: Bools | None, wants_least: bool, wants_total: bool
 ) -> tuple[float, float]:
-    """The total of the positive values, and the least one or, if that is not wanted, 1."""
+    """The total of the positive values, and the least. One that is not wanted may be 0 or 1."""
     total = 0.0
-    for entry in range(uint64(len(values))):
+    for entry in range(uint64(len(values) if wants_total or not wants_least else 0)):
         value = values[entry]
         wanted = value > 0 if counted is None else (value > 0) & counted[columns[entry]]
         total += value if wanted else 0.0
@@ -98,6 +98,25 @@ def packed_rows(block: Floats, data: Floats, indices: Ints, indptr: Ints) -> boo
 
 
 @kernel
+def first_rows(data: Floats, indices: Ints, indptr: Ints, n_rows: int, out: Floats) -> bool:
+    """Of a CSC block, as many as `out` has. Returns whether its indices are in range."""
+    for column in range(out.shape[1]):
+        rows, wanted, damaged = indices[indptr[column] : indptr[column + 1]], 0, False
+        limit, end = rows.dtype.type(len(out)), rows.dtype.type(n_rows)
+        for entry in range(uint64(len(rows))):
+            wanted, damaged = wanted + (rows[entry] < limit), damaged | (rows[entry] >= end)
+        if damaged:
+            return False
+        for entry, row in enumerate(rows):  # which ends at once if they are in order
+            if not wanted:
+                break
+            if row < limit:
+                out[row, column] += data[indptr[column] + entry]
+                wanted -= 1
+    return True
+
+
+@kernel
 def row_libraries(
     data: Floats, indices: Ints, indptr: Ints, n_columns: int, used: Bools, counted: Bools | None,
     log: float | None, wants_least: bool, totals: Floats, least: Floats,
@@ -109,7 +128,7 @@ def row_libraries(
         if counted is not None and len(line) and columns.max() >= n_columns:
             return False
         unlogged(line, log, values)
-        totals[row], least[row] = library(values[: len(line)], columns, counted, wants_least)
+        totals[row], least[row] = library(values[: len(line)], columns, counted, wants_least, True)
     return True
 
 

@@ -13,7 +13,7 @@ from .._messages import with_progress
 from .._threads import ahead, spans, thread_count
 from .._types import Bools, Floats, Ints
 from .blocks import block_sums, packed
-from .containers import check_pointers, dense_values, in_memory, is_csc, n_bytes
+from .containers import check_pointers, dense_values, in_memory, is_awkward, is_csc, n_bytes
 from .plan import Plan
 from .sums import Libraries, Sums
 
@@ -36,7 +36,7 @@ class Matrix:
     def windows(self) -> list[Window]:
         """The rows and columns of each block."""
         rows, columns = (slice(0, length) for length in self.shape)
-        if self.is_loaded:
+        if self.is_loaded and not is_awkward(self.data):
             return [(rows, columns)]
         if not isinstance(self.data, CSRDataset | CSCDataset):
             return self._chunk_windows()
@@ -49,9 +49,11 @@ class Matrix:
         return [(run, columns) for run in spans(rows.stop, rows.stop * share)]
 
     def _chunk_windows(self) -> list[Window]:
-        """Of a dense file: whole chunks, so that none is decompressed twice."""
+        """Of a dense matrix: whole chunks, so that none is decompressed twice."""
         (n_rows, n_columns), most = self.shape, FILE_BLOCK // self.data.dtype.itemsize
         tall, wide = (chunks := getattr(self.data, "chunks", None)) or (1, n_columns)
+        if self.is_loaded and np.isfortran(self.data):
+            tall, wide = n_rows, 1
         most *= 5 if chunks else 1  # several chunks are decompressed at once
         wide = n_columns if tall * n_columns <= 4 * most else wide * max(most // (tall * wide), 1)
         tall *= max(most // (tall * wide), 1)
@@ -119,7 +121,7 @@ class Matrix:
         return sums, Libraries.empty(slice(0, self.shape[0]))
 
     def _read(self, window: Window) -> Any:
-        if self.is_loaded:
+        if self.is_loaded and len(self.windows) == 1:
             return in_memory(self.data)
         kept = self._kept.get(_corner(window))
         return in_memory(self.data[window]) if kept is None else kept
@@ -149,7 +151,7 @@ class Matrix:
             parts, n_parts, libraries = block_sums(
                 block, plan.within(*window), self.size, threads, total
             )
-            for part in with_progress(parts, n_parts) if self.is_loaded else parts:
+            for part in with_progress(parts, n_parts) if len(windows) == 1 else parts:
                 total.add(part)
             if libraries is not None:
                 all_libraries.add(replace(libraries, rows=window[0]))

@@ -106,7 +106,9 @@ def csr_sums(
                 counts[gene] -= not line[entry] > 0
             factor, weight, size, _ = coefficients[row]
             if len(totals):
-                totals[row], least[row] = library(values[: len(line)], columns, counted, wants[0])
+                totals[row], least[row] = library(
+                    values[: len(line)], columns, counted, wants[0], wants[2]
+                )
                 unit, own_size = unit_and_size(totals[row], least[row], *wants)
                 factor, size = factor / unit, size * own_size
             weights, n_entries = (weight, size, 1 / size), n_entries + len(line)
@@ -176,8 +178,11 @@ def csc_sums(
             return found
         if unlogged(line, log, values)[0] and (stratum_of[rows[line < 0]] < len(group)).any():
             outcome = NEGATIVE
+        last = uint64(len(line) - 1)
         for entry in range(uint64(len(line))):
-            row = rows[entry]
+            row, later = rows[entry], uint64(rows[min(entry + uint64(LINE), last)])
+            prefetch(coefficients, uint64(4) * later)
+            prefetch(stratum_of, later)
             weights = coefficients[row, 1], coefficients[row, 2], coefficients[row, 3]
             index = stratum_of[row] * uint64(copies) + (entry & uint64(copies - 1))
             value, factor = values[entry], coefficients[row, 0]

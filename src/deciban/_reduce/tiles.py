@@ -48,7 +48,7 @@ class Tile:
 
         With them come the powers to add to, each stratum's place in those, and the same by group.
         """
-        if total is None or total.powers.shape[2] > len(plan.genes) or not self.owns[0]:
+        if total is None or not self.owns[0]:
             sums, place = self.empty_sums(plan)
             return sums, (sums.powers, np.arange(len(place)), sums.by_group, place)
         group = plan.group[self.strata]
@@ -79,11 +79,14 @@ def cut(block: Any, plan: Plan, *, dense_tile: int = DENSE_TILE) -> list[Tile]:
     return cut_rows(np.diff(block.indptr) + len(plan.genes) * SPARSE_TILE / dense_tile, plan)
 
 
-def cut_rows(entries: Floats, plan: Plan) -> list[Tile]:
-    """Tiles of whole rows, which cost as much as so many entries. Small groups and strata are not divided."""
+def cut_rows(entries: Floats, plan: Plan, *, in_total: bool = False) -> list[Tile]:
+    """Tiles of whole rows, which cost as much as so many entries.
+
+    Small groups and strata are not divided. Unless its sums go `in_total`, a tile has few strata.
+    """
     whole = _whole(plan)
     cost, group = entries[whole.rows] / SPARSE_TILE, plan.group[whole.strata]
-    cost[whole.bounds[:-1]] += len(plan.genes) / TILE_SUMS
+    cost[whole.bounds[:-1]] += 0 if in_total else len(plan.genes) / TILE_SUMS
     starts, in_order = _starts(cost), bool((np.diff(group) >= 0).all())
     group_bounds = whole.bounds[np.diff(group, prepend=-1, append=-1) != 0]
     for bounds in (whole.bounds, group_bounds)[: 1 + in_order]:

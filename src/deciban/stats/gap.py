@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
@@ -58,10 +58,14 @@ class Slab:
     genes: slice
     z: Floats
     covariance: Floats
-    precision: Floats
+    invert: Callable[[], Floats]
     constant: Floats | None
     """A direction that counts for nothing, if `precision` does not already ignore it."""
     covariances: Covariances | None
+
+    @cached_property
+    def precision(self) -> Floats:
+        return self.invert()
 
     def weigh(self, rows: Floats, vectors: Floats) -> Floats:
         """`rows` (times the precision already) times vectors, less what a constant explains."""
@@ -124,7 +128,7 @@ class Gap:
 
     def each(self, work: Callable[[Slab], Found], per_gene: int = 0) -> Found:
         sizes, directions = self._range
-        shared = self.covariance[None], (directions / sizes @ directions.T)[None]
+        typical = (directions / sizes @ directions.T)[None]
 
         def examined(own: Covariances | None, genes: slice) -> Found:
             tested, scale = of_genes(self.tested, genes), self.scale[:, genes]
@@ -132,25 +136,28 @@ class Gap:
             if self.anchor is not None:
                 constant = tested / scale
             if own is None:
-                return work(Slab(genes, z, *shared, constant, None))
-            if not tested.all():
-                own = own.only(tested)
-            if len(sizes) < len(self.knots):
-                inverse = (
-                    directions @ precision(directions.T @ own.model @ directions) @ directions.T
-                )
-            else:
-                inverse = precision(own.model)
-            if constant is not None:
-                weighted = apply(inverse, constant)
-                length = np.sum(weighted * constant, axis=0)[:, None, None]
-                inverse -= weighted.T[:, None] * weighted.T[..., None] / length
+                return work(Slab(genes, z, self.covariance[None], lambda: typical, constant, None))
+            own = own if tested.all() else own.only(tested)
+            inverse = partial(self._precision, own.model, constant)
             return work(Slab(genes, z, own.model, inverse, None, own))
 
         if self.repeated is not None:
             return self.repeated.each(examined)
         size = max(len(self.knots), per_gene)
         return in_slabs(lambda genes: examined(None, genes), self.value.shape[1], size)
+
+    def _precision(self, covariance: Floats, constant: Floats | None) -> Floats:
+        """Of genes' own covariances. It ignores a gap along `constant`."""
+        sizes, directions = self._range
+        if len(sizes) < len(self.knots):
+            inverse = directions @ precision(directions.T @ covariance @ directions) @ directions.T
+        else:
+            inverse = precision(covariance)
+        if constant is not None:
+            weighted = apply(inverse, constant)
+            length = np.sum(weighted * constant, axis=0)[:, None, None]
+            inverse -= weighted.T[:, None] * weighted.T[..., None] / length
+        return inverse
 
     def calibrated(self, traces: Traces | None, emphasis: Floats | None = None) -> Calibration:
         """Of a form in the gap, in which the knots have this `emphasis`."""
@@ -186,7 +193,7 @@ class Gap:
             scale = self.scale * np.sqrt(raising(self.unevenness))
             variance, df = self.anchored_variance(scale), self.variances.df
         else:
-            traces = self.each(lambda slab: slab.covariances.along(self.from_anchor[None]))  # type: ignore[union-attr]
+            traces = self.each(lambda slab: slab.covariances.from_anchor(self.anchor))  # type: ignore[union-attr]
             noise = self.calibrated(traces)
             variance = traces.model * self.scale**2 * np.where(traces.model > 0, noise.inflation, 0)
             df = np.fmin.reduce(np.where(traces.model > 0, noise.df, np.nan))

@@ -28,7 +28,7 @@ def of_genes(array: Floats, genes: slice | Ints | Bools) -> Floats:
 
 def slabs(length: int, per_item: float) -> list[slice]:
     """Runs for threads: an even number, unless there is too little to share."""
-    if length * per_item < SLAB / 4:
+    if length * per_item < SLAB / 2:
         return [slice(0, length)]
     return spans(length, -(-length // (2 * np.ceil(length * per_item / SLAB / 2))))
 
@@ -38,11 +38,12 @@ def widened(values: Floats, genes: Bools, out: Floats | None = None) -> Floats:
     if out is None and genes.all() and values.shape[-1] > 1:
         return values
     out = np.empty((*values.shape[:-1], len(genes))) if out is None else out
-    source, absent = np.cumsum(genes) - 1, np.flatnonzero(~genes)
+    absent = np.flatnonzero(~genes)
+    source = np.cumsum(genes) - 1 if len(absent) and values.shape[-1] > 1 else None
     rows, wide = np.atleast_2d(values.astype(float, copy=False), out)
 
     def fill(run: slice) -> None:
-        if len(absent) and values.shape[-1] > 1:  # gathering is several times as fast as scattering
+        if source is not None:  # gathering is several times as fast as scattering
             rows[run].take(source, axis=1, out=wide[run], mode="clip")
         else:
             wide[run] = rows[run]

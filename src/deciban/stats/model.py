@@ -86,7 +86,8 @@ class Model:
                 return work(Fitted.of(design, sliced(self.observations, genes)), genes)
             return work(self.subjects.fitted(self.design, self.observations, genes, start), genes)
 
-        size = max(len(design.cell), design.plan.n_entries / 8, design.plan.size * sides / 8)
+        rows = len(design.cell) + design.cell.max()  # a mean takes as many arrays as a row
+        size = max(rows, design.plan.n_entries / 8, design.plan.size * sides / 8)
         return in_slabs(examined, self.n_genes, size)
 
     @cached_property

@@ -54,6 +54,18 @@ class Covariances:
         stacks = self.model, self.observed, self.offsets
         return Traces(*(np.sum(directions @ own * directions, axis=-1).T for own in stacks))
 
+    def from_anchor(self, anchor: Floats | None) -> "Traces":
+        """Of each estimate, less the sum of all with the weights `anchor`."""
+
+        def variances(covariance: Floats) -> Floats:
+            own = np.einsum("gkk->kg", covariance)
+            if anchor is None:
+                return own.copy()
+            shared = covariance @ anchor
+            return own - 2 * shared.T + shared @ anchor
+
+        return Traces(*map(variances, (self.model, self.observed, self.offsets)))
+
 
 @dataclass(frozen=True)
 class Traces:
