@@ -14,6 +14,7 @@ import numpy as np
 
 Formula = TypeVar("Formula", bound=Callable[..., Any])
 
+COMPILE_ABOVE = 3_000_000  # elements: NumPy is done with fewer before numba has loaded
 FORMULAS: list[Callable[..., Any]] = []
 _compiling = ContextVar("compiling", default=False)
 
@@ -25,9 +26,14 @@ def can_compile() -> bool:
     return not config.DISABLE_JIT  # type: ignore[attr-defined]
 
 
+def worth_compiling(n_elements: int) -> bool:
+    return n_elements > COMPILE_ABOVE and can_compile()
+
+
 @contextmanager
 def compiling(wanted: bool) -> Iterator[None]:
-    token = _compiling.set(wanted and can_compile())
+    """For this thread, and for those that it gives work to."""
+    token = _compiling.set(wanted)
     try:
         yield
     finally:

@@ -8,9 +8,9 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import copy_context
-from functools import cache
+from functools import cache, cached_property
 from threading import Lock
 from typing import Any, TypeVar
 
@@ -23,6 +23,14 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _LARGEST_REUSED = 31 << 20  # bytes
+
+
+class lazy(cached_property[Result]):
+    """Without the lock that Python 3.11 holds for all instances, on which threads would queue."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        super().__set_name__(owner, name)
+        self.lock: Any = nullcontext()
 
 
 def thread_count() -> int:

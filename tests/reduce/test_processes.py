@@ -18,7 +18,7 @@ from simulate import make
 
 import deciban as db
 from deciban import _messages
-from deciban._reduce import blocks, tiles
+from deciban._reduce import summing, tiles
 
 
 @pytest.fixture
@@ -72,9 +72,9 @@ print(db.__file__, adata.var["rvm_pvalue"].count())
 
 
 def test_the_thread_count_is_obeyed_and_changes_no_digit(in_many_tiles, monkeypatch):
-    threads, kernel = set(), blocks._sparse_rows
+    threads, kernel = set(), summing.sparse_rows
     monkeypatch.setattr(
-        blocks, "_sparse_rows", lambda *given: threads.add(threading.get_ident()) or kernel(*given)
+        summing, "sparse_rows", lambda *given: threads.add(threading.get_ident()) or kernel(*given)
     )
     monkeypatch.setattr(db.settings, "n_threads", 1)
     alone = run("rvm", in_many_tiles)
@@ -98,7 +98,7 @@ def run_rvm(adata):
 
 
 def test_an_interrupt_stops_the_pass_and_keeps_the_earlier_result(in_many_tiles, monkeypatch):
-    before, done, kernel = run("rvm", in_many_tiles), [], blocks._sparse_rows
+    before, done, kernel = run("rvm", in_many_tiles), [], summing.sparse_rows
 
     def interrupting(*given):
         done.append(None)
@@ -107,7 +107,7 @@ def test_an_interrupt_stops_the_pass_and_keeps_the_earlier_result(in_many_tiles,
         time.sleep(0.01)
         return kernel(*given)
 
-    monkeypatch.setattr(blocks, "_sparse_rows", interrupting)
+    monkeypatch.setattr(summing, "sparse_rows", interrupting)
     monkeypatch.setattr(db.settings, "n_threads", 2)
     with pytest.raises(KeyboardInterrupt):
         db.tl.rvm_test(in_many_tiles, "batch")

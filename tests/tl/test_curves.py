@@ -159,7 +159,10 @@ def test_a_lone_cell_at_a_knot_makes_no_discovery(rng):
     adata = sparse_null()
     adata.obs["group"] = rng.permutation(adata.n_obs) < 60
     adata.obs["x"] = rng.integers(0, 30, adata.n_obs)
-    assert not (run("area", adata)["padj"] < 0.05).any()
+    table = run("area", adata)
+    assert not (table["padj"] < 0.05).any()
+    # Its residual is rounding alone, which the order of the cells changes.
+    assert_same(run("area", adata[::-1].copy()), table, rtol=1e-6)
 
 
 def test_a_missing_baseline_is_missing_and_not_zero():

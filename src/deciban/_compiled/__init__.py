@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 from zlib import crc32
 
-from numba import njit
+from numba import njit, types
 
 from .._elementwise import FORMULAS
 
@@ -31,6 +31,7 @@ def kernel(function: Callable[..., Any], fastmath: Any = False) -> Any:
 
 
 vectorised: Any = partial(kernel, fastmath={"reassoc", "nsz", "contract"})
+uint64: Any = types.uint64  # an index of this type spares the test for negative ones
 inline: Any = njit(inline="always")
 
 IN_LOOPS: Any = {"forceinline": True, "error_model": "numpy", "fastmath": {"contract"}}

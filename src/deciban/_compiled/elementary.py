@@ -7,11 +7,10 @@ from math import factorial
 from typing import Any
 
 import numpy as np
-from numba import uint64
 from numba.extending import register_jitable
 from numpy.polynomial import Chebyshev, Polynomial
 
-from . import IN_LOOPS
+from . import IN_LOOPS, uint64
 
 _in_loops: Any = register_jitable(**IN_LOOPS)
 
@@ -71,8 +70,8 @@ def exp(x: float) -> float:
 
 @_in_loops
 def expm1(x: float) -> float:
-    """Of a number that is not far below zero. Infinite from 709.5."""
-    k, q = _powers_of_two(709.7 if x > 709.7 else x)
+    """Of a number that is not far below zero. Not finite from 709.4."""
+    k, q = _powers_of_two(710.0 if x > 710 else x)
     return _two_to(k) * q + (_two_to(k) - 1)
 
 

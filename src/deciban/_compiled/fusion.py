@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import cfunc, types, uint64
+from numba import cfunc, types
 from numba.core.cgutils import for_range, unpack_tuple
 
 from .._types import Floats, Ints
-from . import cached, formulas, kernel  # noqa: F401 (formulas registers them)
+from . import cached, formulas, kernel, uint64  # noqa: F401 (formulas registers them)
 from .instructions import intrinsic
 
 _ABREAST = 4  # vectors at a time, as one alone would mostly wait for its last instruction

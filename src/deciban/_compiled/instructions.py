@@ -66,5 +66,11 @@ def not_zero(_: Any, array: Any, at: Any) -> Any:
 
 
 @intrinsic
+def trailing_zeros(_: Any, word: Any) -> Any:
+    is_poison = ir.IntType(1)(0)  # a word of zeros gives its length
+    return word(word), lambda context, builder, signature, args: builder.cttz(args[0], is_poison)
+
+
+@intrinsic
 def count_bits(_: Any, word: Any) -> Any:
     return word(word), lambda context, builder, signature, args: builder.ctpop(args[0])

@@ -1,10 +1,9 @@
-"""Loops over rows of genes. Unsigned indices spare numba's test for negative ones."""
+"""Loops over rows of genes."""
 
 import numpy as np
-from numba import uint64
 
 from .._types import Floats, Ints
-from . import kernel, vectorised
+from . import kernel, uint64, vectorised
 
 
 @vectorised

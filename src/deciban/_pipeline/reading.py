@@ -6,8 +6,9 @@ from typing import Literal, Self
 
 import numpy as np
 
+from .._elementwise import worth_compiling
 from .._messages import listed
-from .._reduce import COMPILE_ABOVE, Plan, Reduction, reduce
+from .._reduce import Plan, Reduction, reduce
 from .._study import limits
 from .._study.analysis import Analysis
 from .._study.study import Study
@@ -21,7 +22,7 @@ Kind = Literal["observations", "pools", "strata", "cells"]
 
 _MANY = 50  # observations, from which sums serve for additive values, and for shallow abundances
 _VERY_MANY = 1000  # observations, from which they serve for everything
-_LARGE = 200_000  # rows times genes
+_LARGE = 200_000  # rows times genes, below which compiled formulas gain nothing
 _AT_ONCE = 1 << 24  # sums in one pass: further levels of split_by wait for the next
 
 
@@ -81,9 +82,9 @@ class Rows:
         return 4 if not values.scale.abundances else 3 if self.kind == "cells" else 1
 
     def is_large(self, study: Study, values: Values) -> bool:
-        """Whether compiled formulas pay. They do sooner if the pass has loaded numba anyway."""
-        least = _LARGE if study.source.matrix.size > COMPILE_ABOVE else COMPILE_ABOVE
-        return len(self.group) * len(values.columns) > least
+        """Whether compiled formulas pay. For a large matrix, numba has been loaded anyway."""
+        size = len(self.group) * len(values.columns)
+        return size > _LARGE and worth_compiling(max(size, study.source.matrix.size))
 
     def size(self, values: Values) -> int:
         """How many numbers its sums take."""

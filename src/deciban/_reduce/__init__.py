@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from .containers import COMPILE_ABOVE
 from .matrix import Matrix
 from .plan import Plan
 from .reduction import Reduction, reduce
 
-__all__ = ["COMPILE_ABOVE", "Matrix", "Plan", "Reduction", "matrix_of", "reduce"]
+__all__ = ["Matrix", "Plan", "Reduction", "matrix_of", "reduce"]
 
 
 def matrix_of(data: Any) -> Matrix:

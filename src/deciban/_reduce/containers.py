@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._elementwise import can_compile
+from .._elementwise import worth_compiling
 from .._types import Floats, Ints
 from ..stats.codes import as_slice
 
-COMPILE_ABOVE = 3_000_000  # elements; NumPy sums fewer in less time than numba takes to load
 _FIRST_ROWS = 256  # which SciPy would cut from a large CSC block more slowly than a pass sums it
 
 
@@ -70,7 +69,7 @@ def tidied(block: Any) -> Any:
 def dense_values(block: Any, rows: Ints, columns: Ints) -> Floats:
     """A fresh dense copy of some rows and ascending columns of a block."""
     is_peek = len(columns) == block.shape[1] and rows.max() < _FIRST_ROWS
-    if is_peek and is_csc(block) and block.nnz > COMPILE_ABOVE and can_compile():
+    if is_peek and is_csc(block) and worth_compiling(block.nnz):
         from .lines import first_rows
 
         first = np.zeros((rows.max() + 1, block.shape[1]))
@@ -86,24 +85,9 @@ def dense_values(block: Any, rows: Ints, columns: Ints) -> Floats:
     return block[rows, run] if isinstance(run, slice) else block[np.ix_(rows, columns)]
 
 
-def n_bytes(block: Any) -> int:
-    return block.data.nbytes + block.indices.nbytes if sparse.issparse(block) else block.nbytes
-
-
 def is_plain(block: Floats) -> bool:
     """Whether a kernel can read a dense block where it lies."""
     return block.flags.c_contiguous and block.dtype.isnative and block.dtype.char not in "eg"
-
-
-def is_mostly_zero(block: Floats) -> bool:
-    """Whether a dense block is summed faster by passing over its zeros. A few rows tell."""
-    rows = block[:: len(block) // 4 + 1] != 0
-    return np.count_nonzero(rows) < 0.3 * rows.size
-
-
-def is_awkward(block: Any) -> bool:
-    """Whether it is dense and mostly zero, but not laid out as the kernels read it."""
-    return isinstance(block, np.ndarray) and not is_plain(block) and is_mostly_zero(block)
 
 
 def frozen(array: Any) -> Any:
@@ -114,7 +98,7 @@ def frozen(array: Any) -> Any:
 
 
 def arrays(block: Any) -> tuple[Floats, Ints, Ints]:
-    """A block's arrays as the kernels take them. A plain dense one has full rows, and no indices."""
+    """A block's arrays as the kernels take them. A dense one has full rows, and no indices."""
     if not sparse.issparse(block):
         indptr = np.arange(len(block) + 1) * block.shape[1]
         return frozen(block.reshape(-1)), frozen(np.zeros(0, np.uint32)), frozen(indptr)

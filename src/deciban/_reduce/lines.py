@@ -1,16 +1,13 @@
 """Compiled loops over one row or column of the matrix.
 
-Indices are unsigned, which spares numba's test for negative ones. An argument that may be None is
-settled when compiling, and costs nothing in the loop.
+An argument that may be None is settled when compiling, and costs nothing in the loop.
 """
 
 import numpy as np
-from numba import uint64
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from .._compiled import kernel, vectorised
+from .._compiled import kernel, uint64, vectorised
 from .._compiled.elementary import bits, expm1, from_bits
-from .._compiled.instructions import WORD, count_bits, not_zero, prefetch
+from .._compiled.instructions import WORD, count_bits, not_zero, prefetch, trailing_zeros
 from .._types import Bools, Floats, Ints
 
 SOUND, NEGATIVE, REPEATS, DAMAGED = range(4)
@@ -83,7 +80,7 @@ def without_zeros(line: Floats, values: Floats, columns: Ints) -> int:
         count += uint64(line[column] != 0)
     for entry in range(count):
         values[entry] = line[columns[entry]]
-    return np.int64(count)
+    return int(np.int64(count))
 
 
 @kernel

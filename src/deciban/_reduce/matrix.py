@@ -12,8 +12,9 @@ from scipy import sparse
 from .._messages import with_progress
 from .._threads import ahead, spans, thread_count
 from .._types import Bools, Floats, Ints
-from .blocks import block_sums, packed
-from .containers import check_pointers, dense_values, in_memory, is_awkward, is_csc, n_bytes
+from .blocks import block_sums
+from .containers import check_pointers, dense_values, in_memory, is_csc
+from .packing import n_bytes, needs_packing, packed
 from .plan import Plan
 from .sums import Libraries, Sums
 
@@ -36,7 +37,7 @@ class Matrix:
     def windows(self) -> list[Window]:
         """The rows and columns of each block."""
         rows, columns = (slice(0, length) for length in self.shape)
-        if self.is_loaded and not is_awkward(self.data):
+        if self.is_loaded and not needs_packing(self.data):
             return [(rows, columns)]
         if not isinstance(self.data, CSRDataset | CSCDataset):
             return self._chunk_windows()
@@ -134,7 +135,7 @@ class Matrix:
         return blocks if self._has_whole_rows else map(self._keeping, windows, blocks)
 
     def _keeping(self, window: Window, block: Any) -> Any:
-        """A file of columns is read for its first rows, for its totals and for its sums."""
+        """Blocks of columns are read for the first rows, for the totals and for the sums."""
         if sum(map(n_bytes, self._kept.values())) < _KEPT:
             block = self._kept[_corner(window)] = packed(block, self.size)
         return block

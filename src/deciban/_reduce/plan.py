@@ -79,7 +79,7 @@ class Plan:
         )
 
     def coefficients(self) -> Floats:
-        """A row each for the values' factors, their weights, their sizes and the sizes' inverses."""
+        """A row each for the values' factors, weights and sizes, and for the sizes' inverses."""
         rows = np.ones((4, len(self.stratum)))
         factor, weight, size, over_size = rows
         factor /= 1 if self.units is None else self.units

@@ -58,7 +58,7 @@ class Sums:
 
 @dataclass
 class Libraries:
-    """Of each of a run of observations: its total, and its least positive value, without any log."""
+    """Of each of a run of observations: its total and its least positive value, unlogged."""
 
     rows: slice
     totals: Floats

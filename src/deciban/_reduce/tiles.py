@@ -91,7 +91,9 @@ def cut_rows(entries: Floats, plan: Plan, *, in_total: bool = False) -> list[Til
     group_bounds = whole.bounds[np.diff(group, prepend=-1, append=-1) != 0]
     for bounds in (whole.bounds, group_bounds)[: 1 + in_order]:
         own = np.searchsorted(bounds, starts, side="right") - 1
-        starts = np.where(np.add.reduceat(cost, bounds[:-1])[own] < 1, bounds[own], starts)
+        large = np.add.reduceat(cost, bounds[:-1]) >= 1
+        apart = bounds[:-1][large | np.roll(large, 1)]  # so that small ones share no tile with it
+        starts = np.r_[np.where(large[own], starts, bounds[own]), apart]
     tiles = []
     for run in _runs(np.unique(starts), len(cost)):
         owns = [

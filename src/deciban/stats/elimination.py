@@ -6,13 +6,13 @@ share no row, as groups and subjects do not, go in one step. That keeps the work
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from .._elementwise import fused, is_compiling, where
+from .._threads import lazy
 from .._types import Bools, Floats, Ints
 from .codes import as_slice, members, rows_by_size
 from .operator import Operator
@@ -41,12 +41,12 @@ class _Products:
     left: Ints
     right: Ints
 
-    @cached_property
+    @lazy
     def _summing(self) -> tuple[Ints, Any]:
         targets, place = np.unique(self.target, return_inverse=True)
         return (self.target, None) if len(targets) == len(place) else (targets, members(place))
 
-    @cached_property
+    @lazy
     def _in_cache_order(self) -> Ints:
         """Within each few hundred, whose factors stay in the cache, the products go by target."""
         order = np.lexsort((self.target, np.arange(len(self.target)) // _NEARBY))
@@ -110,7 +110,7 @@ class Elimination:
         self.pairs = Operator(self._pairs(matrix))
         """Entries by rows: takes weights to the normal equations."""
 
-    @cached_property
+    @lazy
     def to_variances(self) -> Operator:
         """Takes the entries of a covariance of the coefficients to each row's variance."""
         twice = np.where(np.arange(self.n_entries) < self.size, 1, 2)
@@ -209,7 +209,7 @@ class Factored:
             step.update.subtract(gram, lower, gram, compiled=plan.compiled)
         return cls(plan, lower)
 
-    @cached_property
+    @lazy
     def kept(self) -> Bools:
         return self.lower[: self.plan.size] > 0
 
@@ -230,7 +230,7 @@ class Factored:
             step.backward.subtract(out, lower, out, compiled=compiled)
         return out
 
-    @cached_property
+    @lazy
     def inverse(self) -> Floats:
         """The inverse, at the plan's entries only (Takahashi's recurrence)."""
         if self.plan.n_entries == self.plan.size:

@@ -1,11 +1,11 @@
 """A model fitted to a slab of genes, and what its residuals say."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from .._threads import lazy
 from .._types import Bools, Floats
 from .design import Design
 from .elimination import Factored
@@ -37,27 +37,27 @@ class Fitted:
     def of(cls, design: Design, observations: Observations) -> Self:
         return cls(design, observations, observations.fit(design))
 
-    @cached_property
+    @lazy
     def factored(self) -> Factored:
         return Factored.of(self.design.plan, self.fit.weights)
 
-    @cached_property
+    @lazy
     def leverage(self) -> Floats:
         return self.factored.leverage(self.fit.weights)
 
-    @cached_property
+    @lazy
     def row_df(self) -> Floats:
         return self.observations.n - self.leverage
 
-    @cached_property
+    @lazy
     def squares(self) -> Floats:
         return self.observations.squares(self.fit)
 
-    @cached_property
+    @lazy
     def fourth_powers(self) -> Floats:
         return self.observations.fourth_powers(self.fit)
 
-    @cached_property
+    @lazy
     def residuals(self) -> Residuals:
         observations, ss = self.observations, self.squares.sum(axis=0)
         n = observations.n.sum(axis=0)
@@ -77,13 +77,13 @@ class Fitted:
     def of_cells(self) -> bool:
         return isinstance(self.observations, Abundances) and self.observations.within is not None
 
-    @cached_property
+    @lazy
     def cell_variances(self) -> Floats:
         """Cells by genes: each one's own residual variance (HC2), or else the pooled one."""
         df = self.design.in_cell @ self.row_df
         return np.where(df > NO_DF, self.design.in_cell @ self.squares / df, self.residuals.pooled)
 
-    @cached_property
+    @lazy
     def unseen(self) -> Floats | None:
         return self.design.unseen(self.factored, self.fit.weights)
 

@@ -17,7 +17,7 @@ def ftest(
     if estimate.value is None:
         return {"statistic": statistic, **significance(log_p, weights)}
 
-    variance = estimate.unscaled, estimate.inflation, estimate.variances.moderated
+    variance = np.asarray(estimate.unscaled), estimate.inflation, estimate.variances.moderated
     effect, error, low, high = _interval(estimate.value, log_p, t_quantile(0.05, df), *variance)
     if min_effect:
         # McCarthy and Smyth (2009): the worst case is a true effect right at the threshold.

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
+from .._threads import lazy
 from .._types import Bools, Floats
 from .estimate import Estimate, precision
 from .fitted import Fitted
@@ -29,11 +30,11 @@ class Repeated:
     coefficients: Floats | None
     _kept: dict[int, Covariances] = field(default_factory=dict)
 
-    @cached_property
+    @lazy
     def typical(self) -> Floats:
         return self.model.clusters.covariance(self.maps)
 
-    @cached_property
+    @lazy
     def support(self) -> Support:
         return self.model.clusters.support(self.maps)
 
@@ -63,7 +64,7 @@ class Slab:
     """A direction that counts for nothing, if `precision` does not already ignore it."""
     covariances: Covariances | None
 
-    @cached_property
+    @lazy
     def precision(self) -> Floats:
         return self.invert()
 
@@ -74,12 +75,12 @@ class Slab:
             return products
         return products - apply(rows, self.constant) * (np.sum(self._towards * vectors, axis=0))
 
-    @cached_property
+    @lazy
     def _towards(self) -> Floats:
         weighted = apply(self.precision, np.asarray(self.constant))
         return weighted / np.sum(weighted * self.constant, axis=0)
 
-    @cached_property
+    @lazy
     def ss(self) -> Floats:
         return np.maximum(np.sum(self.z * self.weigh(self.precision, self.z), axis=0), 0)
 
@@ -110,17 +111,17 @@ class Gap:
     variances: Variances
     repeated: Repeated | None
 
-    @cached_property
+    @lazy
     def _range(self) -> tuple[Floats, Floats]:
         """Curves on different grids have fewer heights between them than their gap has knots."""
         sizes, directions = np.linalg.eigh(self.covariance)
         return sizes[kept := sizes > 1e-10 * sizes[-1]], directions[:, kept]
 
-    @cached_property
+    @lazy
     def from_anchor(self) -> Floats:
         return np.eye(len(self.knots)) - (0 if self.anchor is None else self.anchor)
 
-    @cached_property
+    @lazy
     def rank(self) -> Floats:
         """By genes."""
         rank = np.minimum(len(self._range[0]), self.tested.sum(axis=0)) - (self.anchor is not None)
@@ -186,7 +187,7 @@ class Gap:
         inflation, df, size = noise.inflation[None], noise.df, np.ones(1)
         return Estimate(self.variances, self.rank, ss, None, None, inflation, dims, df, size)
 
-    @cached_property
+    @lazy
     def band(self) -> tuple[Floats, Floats]:
         """The standard errors of `shown`, and their degrees of freedom."""
         if self.repeated is None:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from .._elementwise import exp, exponentials, formula, fused, log, where
+from .._threads import lazy
 from .._types import Floats, Ints
 from .fitted import NO_DF, Fitted
 from .likelihood import deviance
@@ -58,8 +58,8 @@ class Means:
             means = replace(means, noise=noise * variance)
         if not isinstance(observations, Abundances):
             return means
-        parts = map(total, _parts_of_variance(weights, fit.fitted, observations.share))
-        counting, spread = _over_squared_information(*parts, variance)
+        counting, spread = map(total, _parts_of_variance(weights, fit.fitted, observations.share))
+        counting, spread = _over_squared_information(counting, spread, variance)
         means = replace(means, counting=counting, spread=spread)
         if observations.within is None:
             return means
@@ -80,7 +80,7 @@ class Means:
         squares = weights.squared
         return self.mapped(lambda name, rows: (squares if name in _SQUARED else weights) @ rows)
 
-    @cached_property
+    @lazy
     def mass(self) -> Floats:
         """Each mean's weight in a pool. Abundances pool as they are, not as logs."""
         return self.n if self.counting is None else self.n * exponentials(self.height)
@@ -173,14 +173,14 @@ def difference(
         dispersions = _dispersions_of_cells(ratio, *_residuals(own), *_residuals(other))
     if fitted.design.n_offsets:
         dispersions = [dispersion + between for dispersion in dispersions]
-    first = own.counting, own.spread, dispersions[0]
-    second = other.counting, other.spread, dispersions[1]
+    first: Any = own.counting, own.spread, dispersions[0]
+    second: Any = other.counting, other.spread, dispersions[1]
     return Difference(value, _over_likelihood_ratio(scaled_square, ratio, *first, *second), exposed)
 
 
 @fused
 def _judged_at(value: Floats, plain: Floats, wald: Floats) -> tuple[Floats, Floats]:
-    """The ratio that is as far out for the plain variance, and the squared value that goes with it."""
+    """The ratio that is as far out under the plain variance, and the square of its value."""
     precision = plain / wald
     size = np.minimum(np.maximum(np.abs(value * np.sqrt(precision)), _LEAST_EFFECT), 50.0)
     return exp(np.copysign(size, value)), size**2 / precision
@@ -220,7 +220,7 @@ def _over_likelihood_ratio(
     square: Floats, ratio: Floats, counting_a: Floats, spread_a: Floats, dispersion_a: Floats,
     counting_b: Floats, spread_b: Floats, dispersion_b: Floats,
 ) -> Floats:  # fmt: skip
-    """`square` over the deviance of two counts from one rate, if their own rates have this ratio."""
+    """`square` over the deviance of two counts from one rate, if their rates have this ratio."""
     extra_a, extra_b = spread_a * dispersion_a, spread_b * dispersion_b
     # The common rate over the first is the positive root of a quadratic.
     a, c = ratio * (extra_a + extra_b), counting_a + counting_b

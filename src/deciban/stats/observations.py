@@ -4,12 +4,12 @@ There are two scales. Each knows its own likelihood, and the rest of the package
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from .._elementwise import exponentials, fused
+from .._threads import lazy
 from .._types import Bools, Floats
 from . import likelihood
 from .design import Design
@@ -60,7 +60,7 @@ class Additive:
         centred = values - offset if n.all() else np.where(present, values - offset, 0)
         return cls(centred, n, n.copy() if weights is None else n * np.fmax(weights, 0), offset)
 
-    @cached_property
+    @lazy
     def _mean(self) -> Floats:
         counted = self.weights * (self.n > 0)  # a row of slopes has no observations of its own
         return weighted_sum(counted, self.values) / counted.sum(axis=0)
@@ -69,13 +69,13 @@ class Additive:
     def level(self) -> Floats:
         return self._mean + self.offset
 
-    @cached_property
+    @lazy
     def spread(self) -> Floats:
         """The sum of squares about each gene's mean."""
         between = weighted_sum(self.weights, (self.values - self._mean * (self.n > 0)) ** 2)
         return between if self.within is None else between + self.within[0].sum(axis=0)
 
-    @cached_property
+    @lazy
     def rounding(self) -> Floats:
         """The largest sum of squares that rounding alone explains."""
         of_values = self.weights.sum(axis=0) * (ROUNDING * self.level) ** 2
@@ -156,17 +156,17 @@ class Abundances:
     added: Floats | None = None
     """The rate that has been added to each gene's."""
 
-    @cached_property
+    @lazy
     def counts(self) -> Floats:
         """With the added ones. Only a slab's are needed at a time."""
         return self.seen if self.added is None else _padded(self.seen, self.added, self.sizes)
 
-    @cached_property
+    @lazy
     def total(self) -> Floats:
         """Each gene's counts, without the added ones."""
         return column_sums(self.seen)
 
-    @cached_property
+    @lazy
     def level(self) -> Floats:
         return np.log(self.total / self.sizes.sum(axis=0))
 
@@ -175,7 +175,7 @@ class Abundances:
         """The share of a typical observation's variance that is counting noise."""
         return 1 / (1 + np.asarray(self.dispersion) * self.total / self.n.sum(axis=0))
 
-    @cached_property
+    @lazy
     def row_dispersion(self) -> Floats:
         if self.dispersion is None:
             return np.zeros(1)

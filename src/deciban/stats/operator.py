@@ -46,7 +46,7 @@ class Operator:
         from .._compiled.products import multiply
 
         product = np.empty((self.matrix.shape[0], rows.shape[1]))
-        multiply(*self._arrays, np.require(rows, float, "CW"), product)
+        multiply(*self._arrays, np.require(rows, float, ["C", "W"]), product)
         return product
 
 

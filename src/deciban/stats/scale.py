@@ -96,7 +96,7 @@ class _Seen:
     @classmethod
     def of(cls, rows: Floats) -> Self:
         positive = (rows > 0) & (rows < np.inf)
-        sizes, n_genes = np.count_nonzero(positive, axis=1), np.sum(positive.any(axis=0))
+        sizes, n_genes = np.count_nonzero(positive, axis=1), int(positive.any(axis=0).sum())
         return cls(rows[positive], positive, sizes[sizes > 0], n_genes)
 
     def undone(self, log: float) -> Self:
@@ -125,7 +125,7 @@ class _Seen:
 
     @cached_property
     def on_lattice(self) -> bool:
-        """Whether most rows' values are whole multiples of their least, though they were rounded."""
+        """Whether most rows' values are whole multiples of their least, but for rounding."""
         small = self.multiples[(self.multiples > 1.5) & (self.multiples < 9.5)]
         return len(small) > 20 and bool(np.mean(np.abs(small - np.round(small)) < 0.03) > 0.8)
 

@@ -1,0 +1,44 @@
+"""Dense blocks that are mostly zero, which are read faster and kept smaller as sparse ones."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._elementwise import worth_compiling
+from .._types import Floats
+from .containers import frozen, is_plain
+
+_MOSTLY_ZERO = 0.3  # the share of other values, below which passing over the zeros is faster
+
+
+def is_mostly_zero(block: Floats) -> bool:
+    """A few rows tell."""
+    rows = block[:: len(block) // 4 + 1] != 0
+    return np.count_nonzero(rows) < _MOSTLY_ZERO * rows.size
+
+
+def needs_packing(block: Any) -> bool:
+    """Whether it is dense and mostly zero, but not laid out as the kernels read it."""
+    return isinstance(block, np.ndarray) and not is_plain(block) and is_mostly_zero(block)
+
+
+def packed(block: Any, matrix_size: int) -> Any:
+    """A block as CSR or CSC, if that is quick to make and much smaller."""
+    if sparse.issparse(block) or not worth_compiling(matrix_size):
+        return block
+    if np.isfortran(block):
+        return packed(block.T, matrix_size).T
+    from .lines import packed_rows
+
+    block, room = np.ascontiguousarray(block), int(_MOSTLY_ZERO * block.size)
+    data, indices = np.empty(room, block.dtype), np.empty(room, np.int32)
+    indptr = np.zeros(len(block) + 1, np.int32 if room < 2**31 else np.int64)
+    if not (is_plain(block) and packed_rows(frozen(block), data, indices, indptr)):
+        return block
+    used = slice(indptr[-1])
+    return sparse.csr_array((data[used].copy(), indices[used].copy(), indptr), block.shape)
+
+
+def n_bytes(block: Any) -> int:
+    return block.data.nbytes + block.indices.nbytes if sparse.issparse(block) else block.nbytes

@@ -1,0 +1,115 @@
+"""Large analyses run the same formulas as small ones, but compiled."""
+
+import inspect
+
+import numpy as np
+import pytest
+from helpers import assert_same, run, study, untested_genes_expected
+from scipy import sparse
+from simulate import donor_cells
+
+from deciban import _elementwise
+from deciban._elementwise import compiling, exponentials
+from deciban._pipeline import reading
+from deciban.stats import genewise
+from deciban.stats.operator import Operator
+
+ODD = [0.0, -1, 1, np.inf, -np.inf, np.nan, 1e-310, -745, 709.7, 710, 1e308]
+
+
+def in_one_loop(formula, *arguments):
+    from deciban._compiled.fusion import in_one_loop
+
+    return np.array(in_one_loop(formula, arguments))
+
+
+@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p"])
+def test_the_elementary_functions_equal_numpys(rng, name):
+    from numba import njit
+
+    from deciban._compiled import elementary
+
+    function = getattr(elementary, name)
+    sizes = np.exp(rng.uniform(-700, 700, 3000))
+    x = np.r_[rng.uniform(-750, 750, 3000), rng.normal(size=3000), sizes, -sizes, 1 + sizes, ODD]
+    x = x[~((x < -700) | ((x > 709) & (x < 710)))] if name == "expm1" else x
+    found = njit(lambda x: np.array([function(own) for own in x]))(x)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(found, getattr(np, name)(x), rtol=3e-13, atol=1e-320)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [own for own in _elementwise.FORMULAS if "bool" not in str(inspect.signature(own))],
+    ids=lambda own: own.__name__,
+)
+def test_each_formula_gives_numpys_numbers_however_its_arguments_broadcast(rng, formula):
+    count = len(inspect.signature(formula).parameters)
+    whole = rng.lognormal(size=(count, 7, 90))
+    whole[rng.random(whole.shape) < 0.02] = 0
+    whole[rng.random(whole.shape) < 0.02] = np.nan
+    forms = [np.s_[:, 3:40], np.s_[:, :1], np.s_[0, :37], np.s_[0, 0], np.s_[::-1, :74:2]]
+    for shift in range(len(forms)):
+        arguments = [own[forms[(k + shift) % len(forms)]] for k, own in enumerate(whole)]
+        found = in_one_loop(formula, *arguments)
+        with np.errstate(all="ignore"):
+            expected = formula(*np.broadcast_arrays(*arguments))
+        np.testing.assert_allclose(found, expected, rtol=1e-8, atol=1e-11)
+
+
+def test_empty_arrays_pass_through():
+    with compiling(True):
+        assert exponentials(np.empty((0, 5))).shape == (0, 5)
+        assert exponentials(np.empty((5, 0))).shape == (5, 0)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("kind", ["sparse", "dense", "run", "shuffle"])
+def test_an_operator_multiplies_as_its_matrix_does(rng, kind, compiled):
+    matrix = {
+        "sparse": rng.normal(size=(60, 40)) * (rng.random((60, 40)) < 0.05),
+        "dense": rng.normal(size=(6, 40)),
+        "run": np.eye(40)[5:9],
+        "shuffle": np.eye(40)[[5, 7, 6, 8]],
+    }[kind]
+    rows = rng.normal(size=(40, 50))[:, :21]
+    with compiling(compiled):
+        np.testing.assert_allclose(Operator(sparse.csr_array(matrix)) @ rows, matrix @ rows)
+
+
+def samples(kind):
+    adata = study(n_groups=3, n_genes=150)
+    if kind == "counts":
+        adata.X = np.random.default_rng(0).poisson(2 ** adata.X.clip(0, 12)).astype(float)
+    adata.X[:, [0, 70]], adata.X[:12, 20], adata.X[3, 30] = 0, np.nan, np.nan
+    return adata
+
+
+def cells(_):
+    rng = np.random.default_rng(0)
+    adata = donor_cells(rng, (60,) * 8, n_genes=150)
+    adata.obs["x"] = rng.random(adata.n_obs)
+    adata.obs["group"], adata.obs["batch"] = rng.choice(list("abc"), (2, adata.n_obs))
+    adata.obs["subject"] = rng.choice(list("12345"), adata.n_obs)
+    return adata
+
+
+@untested_genes_expected
+@pytest.mark.filterwarnings("ignore:Curves are compared on the range")
+@pytest.mark.parametrize(
+    ("key", "options"),
+    [
+        ("rvm", {"covariates": "batch"}),
+        ("rvm", {"reference": "a", "covariates": "batch", "min_effect": 0.2}),
+        ("bayes", {"reference": "rest"}),
+        ("area", {"reference": "rest"}),
+        ("area", {"reference": "a", "sample_key": "subject"}),
+    ],
+)
+@pytest.mark.parametrize(("make", "kind"), [(samples, "logged"), (samples, "counts"), (cells, "")])
+def test_a_compiled_analysis_in_slabs_equals_numpys(make, kind, key, options, monkeypatch):
+    expected = run(key, make(kind), **options)
+    monkeypatch.setattr(_elementwise, "COMPILE_ABOVE", 0)
+    monkeypatch.setattr(reading, "_LARGE", 0)
+    monkeypatch.setattr(genewise, "SLAB", 256)
+    assert_same(run(key, make(kind), **options), expected, rtol=1e-7)
