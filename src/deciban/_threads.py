@@ -22,7 +22,9 @@ from ._settings import settings
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_LARGEST_REUSED = 31 << 20  # bytes
+# glibc keeps freed memory up to the size of the largest array freed so far, if under 32 MB.
+# Otherwise each slab's arrays come from fresh pages, which can take as long as the work on them.
+np.empty(31 << 20, np.uint8)
 
 
 class lazy(cached_property[Result]):
@@ -81,25 +83,18 @@ def each_thread(work: Callable[[Item], None], items: Sequence[Item]) -> None:
         finally:
             deque(waiting, maxlen=0)  # after an error or Ctrl-C, the others stop too
 
-    with _pool(max(n_helpers, 1)) as pool:
+    with ThreadPoolExecutor(max(n_helpers, 1), thread_name_prefix="deciban") as pool:
         helpers = [pool.submit(copy_context().run, take_turns) for _ in range(n_helpers)]
         take_turns()
     for helper in helpers:
         helper.result()
 
 
-def _pool(threads: int) -> ThreadPoolExecutor:
-    # glibc keeps freed memory up to the size of the largest freed array. Otherwise each item's
-    # arrays would come from fresh pages, which can take as long as the work on them.
-    np.empty(_LARGEST_REUSED, np.uint8)
-    return ThreadPoolExecutor(threads, thread_name_prefix="deciban")
-
-
 def ahead(
     work: Callable[[Item], Result], items: Iterable[Item], threads: int, lead: int
 ) -> Iterator[Result]:
     """Yield `work(item)` in order, while up to `lead` later items are being worked on."""
-    pool = _pool(threads)
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="deciban")
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:
