@@ -51,11 +51,11 @@ timed("db.tl.rvm_test(adata, 'condition')")
         imported, small = fresh(code.format("adata.X"), NUMBA_CACHE_DIR=cache)
         counts = code.format("np.rint(2 ** adata.X.clip(0, 20))")
         _, bulk = fresh(counts, NUMBA_CACHE_DIR=cache)
-        write_atlas(path := Path(folder) / "data.h5ad", size, 100_000, 20_000, 1300, group=2)
+        write_atlas(path := Path(folder) / "data.h5ad", size, 100_000, 20_000, 1300, group=20)
         sparse = f"""
 import deciban as db
 adata = ad.read_h5ad({str(path)!r})
-timed("db.tl.rvm_test(adata, 'group')")
+timed("db.tl.rvm_test(adata, 'group', reference='rest')")
 """
         (compiled,), (cached,) = (fresh(sparse, NUMBA_CACHE_DIR=cache) for _ in range(2))
     print("\n| in a fresh process | ms |\n| --- | --- |")
@@ -63,7 +63,7 @@ timed("db.tl.rvm_test(adata, 'group')")
         "`import deciban`, after `import anndata`": imported,
         "first `rvm_test`, dense 12 x 20,000, just installed": small,
         "the same, counts": bulk,
-        "first `rvm_test`, 100,000 sparse cells, just installed (compiles kernels)": compiled,
+        "first `rvm_test`, 20 groups of 100,000 sparse cells, just installed": compiled,
         "the same, in later processes": cached,
     }.items():
         print(f"| {name} | {1000 * time:,.0f} |")

@@ -168,6 +168,15 @@ def dense(size):
         }
         faster = min(peers, key=peers.get)
         rows(f"dense, {n_obs:,} observations", faster, peers[faster], **both_tests(adata, "group"))
+    logged = cells(size)[1][:10_000]
+    for order, name in (("C", "rows"), ("F", "columns")):
+        adata = make(logged.X.toarray(order), group=logged.obs["of2"].array)
+        rows(
+            f"dense by {name}, 10,000 cells",
+            "scanpy's t-test",
+            t_test(adata, "group"),
+            **both_tests(adata, "group"),
+        )
 
 
 def designs(size):

@@ -115,18 +115,11 @@ def designs(size):
         plain = partial(rvm, adata, "of2")
         ours = partial(plain, weights="weight")
         row(f"cells, {name}, a column of weights", ours, "the plain call", plain, within=2)
-    tenth = counts[:, ::10].copy()
     many, few = (
-        partial(area, tenth, "treated", x="x", sample_key="donor", n_bins=scaled(count, size, 2))
+        partial(area, counts, "treated", x="x", sample_key="donor", n_bins=scaled(count, size, 2))
         for count in (100, 10)
     )
-    row(
-        "pseudotime with 40 donors, a tenth of the genes, 100 segments",
-        many,
-        "10 segments",
-        few,
-        within=15,
-    )
+    row("pseudotime with 40 donors, 100 segments", many, "10 segments", few, within=15)
 
 
 def files(size):

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import cache, cached_property
 from threading import Lock
 from typing import Any, TypeVar
@@ -35,7 +35,12 @@ class lazy(cached_property[Result]):
         self.lock: Any = nullcontext()
 
 
+_share: ContextVar[int | None] = ContextVar("share", default=None)  # of the threads, in a thread
+
+
 def thread_count() -> int:
+    if (share := _share.get()) is not None:
+        return share
     limit = settings.n_threads
     if limit is None:
         cores = getattr(os, "sched_getaffinity", None)  # Linux only; respects a job's allocation
@@ -74,9 +79,11 @@ def in_threads(
 
 def each_thread(work: Callable[[Item], None], items: Sequence[Item]) -> None:
     """For work that fills arrays, in any order. This thread takes part, as its caches are warm."""
-    waiting, n_helpers = iter(items), min(thread_count(), len(items)) - 1
+    waiting, threads = iter(items), thread_count()
+    n_helpers = max(min(threads, len(items)) - 1, 0)
 
     def take_turns() -> None:
+        _share.set(threads // (n_helpers + 1))
         try:
             for item in waiting:
                 work(item)
@@ -85,7 +92,7 @@ def each_thread(work: Callable[[Item], None], items: Sequence[Item]) -> None:
 
     with ThreadPoolExecutor(max(n_helpers, 1), thread_name_prefix="deciban") as pool:
         helpers = [pool.submit(copy_context().run, take_turns) for _ in range(n_helpers)]
-        take_turns()
+        copy_context().run(take_turns)
     for helper in helpers:
         helper.result()
 

@@ -19,6 +19,7 @@ from simulate import make
 import deciban as db
 from deciban import _messages
 from deciban._reduce import summing, tiles
+from deciban._threads import each_thread, thread_count
 
 
 @pytest.fixture
@@ -82,6 +83,14 @@ def test_the_thread_count_is_obeyed_and_changes_no_digit(in_many_tiles, monkeypa
     db.settings.n_threads = 3
     assert run("rvm", in_many_tiles).equals(alone)
     assert len(threads) > 1
+
+
+def test_work_within_work_shares_the_threads(monkeypatch):
+    monkeypatch.setattr(db.settings, "n_threads", 7)
+    shares = []
+    each_thread(lambda _: shares.append(thread_count()), range(3))
+    assert shares == [2, 2, 2]
+    assert thread_count() == 7
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.* may lead to deadlocks")

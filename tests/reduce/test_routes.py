@@ -12,7 +12,7 @@ from simulate import make
 
 from deciban import _elementwise
 from deciban._reduce import dask as on_dask
-from deciban._reduce import matrix, tiles
+from deciban._reduce import libraries, matrix, tiles
 
 pytestmark = untested_genes_expected
 
@@ -20,6 +20,7 @@ ANALYSES = [
     {"reference": "rest"},
     {"covariates": "plate", "mask_var": np.arange(300) % 9 > 0},  # strata of a cell or two
     {"sample_key": "donor", "mask_obs": np.arange(400) % 7 > 0},
+    {"mask_obs": np.arange(400) < 150},  # whole tiles and blocks are left out
 ]
 
 
@@ -60,6 +61,7 @@ def as_if_large(monkeypatch):
         monkeypatch.setattr(_elementwise, "COMPILE_ABOVE", 0)
         monkeypatch.setattr(matrix, "FILE_BLOCK", 20_000)
         monkeypatch.setattr(tiles, "SPARSE_TILE", 500)
+        monkeypatch.setattr(libraries, "DENSE_TILE", 20_000)
         monkeypatch.setattr(on_dask, "MOST_SUMS", 0)
 
     return apply
@@ -75,6 +77,13 @@ def test_mostly_zero_data_gives_numpys_numbers(route, kind, as_if_large, tmp_pat
     with dask.config.set(scheduler="threads"):
         for options, table in zip(ANALYSES, expected, strict=True):
             assert_same(run("rvm", other, **options), table)
+
+
+def test_dense_cells_may_all_be_left_out_of_a_tile(monkeypatch):
+    adata, used = shallow("counts"), np.arange(400) < 150
+    expected = run("rvm", adata[used].copy())
+    monkeypatch.setattr(libraries, "DENSE_TILE", 20_000)
+    assert_same(run("rvm", adata, mask_obs=used), expected)
 
 
 @pytest.mark.parametrize("route", ["dense", "csr", "csc"])

@@ -77,6 +77,16 @@ def test_an_operator_multiplies_as_its_matrix_does(rng, kind, compiled):
         np.testing.assert_allclose(Operator(sparse.csr_array(matrix)) @ rows, matrix @ rows)
 
 
+def test_an_operator_outlasts_the_sorting_of_its_matrix(rng):
+    columns = np.argsort(rng.random((30, 40)))[:, :3].ravel()
+    matrix = sparse.csr_array((rng.normal(size=90), columns, np.arange(0, 91, 3)), (30, 40))
+    operator, rows = Operator(matrix), rng.normal(size=(40, 5))
+    with compiling(True):
+        before = operator @ rows
+        matrix.sort_indices()
+        np.testing.assert_allclose([before, operator @ rows], [matrix @ rows] * 2)
+
+
 def samples(kind):
     adata = study(n_groups=3, n_genes=150)
     if kind == "counts":
@@ -88,7 +98,7 @@ def samples(kind):
 def cells(_):
     rng = np.random.default_rng(0)
     adata = donor_cells(rng, (60,) * 8, n_genes=150)
-    adata.obs["x"] = rng.random(adata.n_obs)
+    adata.obs["x"], adata.obs["age"] = rng.random((2, adata.n_obs))
     adata.obs["group"], adata.obs["batch"] = rng.choice(list("abc"), (2, adata.n_obs))
     adata.obs["subject"] = rng.choice(list("12345"), adata.n_obs)
     return adata
@@ -103,6 +113,7 @@ def cells(_):
         ("rvm", {"reference": "a", "covariates": "batch", "min_effect": 0.2}),
         ("bayes", {"reference": "rest"}),
         ("area", {"reference": "rest"}),
+        ("rvm", {"x": "x", "covariates": ["age", "batch"]}),
         ("area", {"reference": "a", "sample_key": "subject"}),
     ],
 )

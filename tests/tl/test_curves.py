@@ -165,6 +165,14 @@ def test_a_lone_cell_at_a_knot_makes_no_discovery(rng):
     assert_same(run("area", adata[::-1].copy()), table, rtol=1e-6)
 
 
+@untested_genes_expected
+def test_a_rest_that_lacks_one_knot_is_tested_at_the_others(rng):
+    x = np.repeat([0, 1, 2, 3, 0, 1.5, 2.5, 3], 4)
+    adata = make(rng.normal(size=(32, 50)), group=labels(16, 16), x=x)
+    adata.X[28:, 0] = np.nan
+    assert run("rvm", adata, x="x", reference="rest")["pvalue"].notna().all()
+
+
 def test_a_missing_baseline_is_missing_and_not_zero():
     adata = study()
     adata.X[0, 0] = np.nan

@@ -14,7 +14,7 @@ from .._elementwise import FORMULAS
 _PACKAGE = Path(__file__).parents[1]
 _SOURCES = {*_PACKAGE.glob("_compiled/*.py"), *_PACKAGE.glob("_reduce/*.py")}
 _SOURCES |= {Path(formula.__code__.co_filename) for formula in FORMULAS}
-_STAMP = crc32(b"".join(source.read_bytes() for source in sorted(_SOURCES)))
+_STAMP = crc32(b"".join(source.read_bytes() for source in sorted(_SOURCES) if source.is_file()))
 
 
 def cached(compiler: Callable[..., Any], function: Callable[..., Any]) -> Any:

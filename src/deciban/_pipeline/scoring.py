@@ -149,7 +149,8 @@ def _weights(analysis: Analysis, observed: Observed) -> Floats | None:
     mean = sizes / sizes.sum() @ summary.mean
     holed = np.isnan(mean)
     mean[holed] = sizes / sizes.sum() @ np.nan_to_num(summary.mean[:, holed])
-    side = np.median(sizes) if len(sizes) > 2 else len(sizes) ** 2 / 2 / np.sum(1 / sizes)
+    sides = sizes if len(sizes) > 1 else np.repeat(sizes / 2, 2)
+    side = np.median(sides) if len(sides) > 2 else 2 / np.sum(1 / sides)
     return weights_of_tests(mean[summary.varies] / depths.count * side)
 
 
@@ -194,9 +195,10 @@ def _of_curves(
 
     def scored(batch: slice) -> Statistics:
         gap = curves.gap(comparison := batch.start)
+        own = read(gap)
         (se, df), size = gap.band, vars(area_under(gap.knots, gap.shown))
         areas = {name: row[None] for name, row in size.items()}
-        found = {"gap": gap.shown, "gap_se": se, "gap_df": df[None], **areas, **read(gap)}
+        found = {"gap": gap.shown, "gap_se": se, "gap_df": df[None], **areas, **own}
         for name, whole in arrays.items():
             widened(found.pop(name), varies, out=whole[layout.gap_rows[comparison]])
         if "shapes" in found:

@@ -68,11 +68,12 @@ def tidied(block: Any) -> Any:
 
 def dense_values(block: Any, rows: Ints, columns: Ints) -> Floats:
     """A fresh dense copy of some rows and ascending columns of a block."""
-    is_peek = len(columns) == block.shape[1] and rows.max() < _FIRST_ROWS
+    reach = rows.max(initial=0) + 1
+    is_peek = len(columns) == block.shape[1] and reach <= _FIRST_ROWS
     if is_peek and is_csc(block) and worth_compiling(block.nnz):
         from .lines import first_rows
 
-        first = np.zeros((rows.max() + 1, block.shape[1]))
+        first = np.zeros((reach, block.shape[1]))
         if not first_rows(*arrays(block), block.shape[0], first):
             raise DamagedError
         block = first

@@ -49,7 +49,8 @@ def csr_sums(
                 found = checked(columns, seen, i)
                 if found != SOUND:
                     return found
-            for entry in range(0 if unlogged(line, log, values)[1] else len(line)):
+            _, all_positive = unlogged(line, log, values)
+            for entry in range(0 if all_positive else len(line)):
                 gene = columns[entry] if position is None else position[columns[entry]]
                 counts[gene] -= not line[entry] > 0
                 outcome |= NEGATIVE * (line[entry] < 0 and gene < n_genes)

@@ -89,24 +89,31 @@ def cut_rows(entries: Floats, plan: Plan, *, in_total: bool = False) -> list[Til
     cost[whole.bounds[:-1]] += 0 if in_total else len(plan.genes) / TILE_SUMS
     starts, in_order = _starts(cost), bool((np.diff(group) >= 0).all())
     group_bounds = whole.bounds[np.diff(group, prepend=-1, append=-1) != 0]
-    for bounds in (whole.bounds, group_bounds)[: 1 + in_order]:
-        own = np.searchsorted(bounds, starts, side="right") - 1
-        large = np.add.reduceat(cost, bounds[:-1]) >= 1
-        apart = bounds[:-1][large | np.roll(large, 1)]  # so that small ones share no tile with it
-        starts = np.r_[np.where(large[own], starts, bounds[own]), apart]
+    starts = _respecting(whole.bounds, starts, cost)
+    starts = _respecting(group_bounds, starts, cost) if in_order else starts
     tiles = []
-    for run in _runs(np.unique(starts), len(cost)):
-        owns = [
-            run.start in bounds and run.stop in bounds for bounds in (whole.bounds, group_bounds)
-        ]
-        tiles.append(replace(whole.part(run), owns=(owns[0], in_order and owns[1])))
+    for run in _runs(starts, len(cost)):
+        strata, groups = (
+            run.start in own and run.stop in own for own in (whole.bounds, group_bounds)
+        )
+        tiles.append(replace(whole.part(run), owns=(strata, groups and in_order)))
     return tiles
+
+
+def _respecting(bounds: Ints, starts: Ints, cost: Floats) -> Ints:
+    """Starts that divide no small part between `bounds`, and give a large one tiles of its own."""
+    large = np.add.reduceat(cost, bounds[:-1]) >= 1
+    part = np.searchsorted(bounds, starts, side="right") - 1
+    starts = np.r_[
+        np.where(large[part], starts, bounds[part]), bounds[:-1][large], bounds[1:][large]
+    ]
+    return np.unique(starts[starts < len(cost)])
 
 
 def _starts(cost: Floats) -> Ints:
     """Of runs of items whose costs add up to about 1."""
     ends = np.cumsum(cost)
-    return np.unique(np.searchsorted(ends, np.arange(max(ends[-1], 1)), side="right") % len(cost))
+    return np.unique(np.r_[0, np.searchsorted(ends, np.arange(1, ends[-1]), side="right")])
 
 
 def _runs(starts: Ints, length: int) -> list[slice]:

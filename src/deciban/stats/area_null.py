@@ -74,16 +74,19 @@ def noise_of(covariance: Floats, widths: Floats) -> tuple[Floats, Floats]:
     """For stacked covariances of the gaps, the integral of their standard deviation, and their
     mean squared correlation: 1 if the whole gap moves as one, and small if it is all wiggles.
     """
-    segments = np.arange(len(widths))
-    points = np.zeros((len(widths), 2, len(widths) + 1))
-    points[segments, :, segments], points[segments, :, segments + 1] = 1 - _GAUSS, _GAUSS
-    to_points = points.reshape(2 * len(widths), -1)
-    between = to_points @ covariance @ to_points.T
-    sd = np.sqrt(np.maximum(np.einsum("gii->gi", between), 0))
-    weights = np.repeat(widths.T / 2, 2, axis=1)
-    integral, scaled = np.sum(weights * sd, axis=1), weights / np.where(sd > 0, sd, np.inf)
-    squares = (np.square(between, out=between) @ scaled[..., None])[..., 0]
-    return integral, np.sum(squares * scaled, axis=1) / integral**2
+    at_knots, joint = (np.einsum("gkk->gk", own) for own in (covariance, covariance[:, :-1, 1:]))
+    late = _GAUSS[:, None, None]
+    early, weights = 1 - late, widths.T / 2
+    variance = early**2 * at_knots[:, :-1] + 2 * early * late * joint + late**2 * at_knots[:, 1:]
+    sd = np.sqrt(np.maximum(variance, 0))
+    integral, scaled = np.sum(weights * sd, axis=(0, 2)), weights / np.where(sd > 0, sd, np.inf)
+    # The sum over pairs of points is the trace of (M @ covariance)^2, for a tridiagonal M.
+    first, both, second = (np.sum(w * scaled, axis=0) for w in (early**2, early * late, late**2))
+    diagonal = np.pad(first, ((0, 0), (0, 1))) + np.pad(second, ((0, 0), (1, 0)))
+    product = diagonal[..., None] * covariance
+    product[:, :-1] += both[..., None] * covariance[:, 1:]
+    product[:, 1:] += both[..., None] * covariance[:, :-1]
+    return integral, np.einsum("gij,gji->g", product, product) / integral**2
 
 
 def matched_log_pvalues(ratio: Floats, coherence: Floats, df: Floats) -> Floats:

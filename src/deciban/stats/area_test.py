@@ -19,7 +19,7 @@ def area_log_pvalues(gap: Gap, seed: int) -> Floats:
     # would at twice the usual error.
     cap = np.minimum(2 * np.median(sd[sd > 0]) / np.maximum(sd, 1e-300), 1)
     if gap.repeated is not None:
-        return _by_subject(gap, widths, cap[:, None] * gap.from_anchor)
+        return _by_subject(gap, widths, cap)
 
     gaps = np.nan_to_num(
         gap.from_anchor @ gap.value / np.sqrt(gap.anchored_variance(gap.scale)), posinf=0, neginf=0
@@ -39,15 +39,20 @@ def area_log_pvalues(gap: Gap, seed: int) -> Floats:
     return log_p
 
 
-def _by_subject(gap: Gap, widths: Floats, shown: Floats) -> Floats:
+def _by_subject(gap: Gap, widths: Floats, cap: Floats) -> Floats:
     """Each gene has its own correlation, so its area is matched to a chi variable."""
+    shown = cap[:, None] * gap.from_anchor
 
     def examined(slab: Slab) -> tuple[Floats, Floats, Floats, Traces]:
         assert slab.covariances is not None
-        covariance = shown @ slab.covariance @ shown.T
+        if gap.anchor is None:
+            covariance = slab.covariance * np.outer(cap, cap)
+        else:
+            covariance = shown @ slab.covariance @ shown.T
         sd = np.sqrt(np.maximum(np.einsum("gkk->gk", covariance), 0))
         weights = knot_widths(widths).T / np.where(sd > 1e-6 * sd.max(axis=1)[:, None], sd, np.inf)
-        traces = slab.covariances.traces(shown.T * weights[:, None] @ shown)
+        metric = weights * cap**2 if gap.anchor is None else shown.T * weights[:, None] @ shown
+        traces = slab.covariances.traces(metric)
         area = absolute_area(shown @ slab.z * (slab.z != 0), widths)
         return area, *noise_of(covariance, widths), traces
 

@@ -110,6 +110,8 @@ class Gap:
     unevenness: Floats
     variances: Variances
     repeated: Repeated | None
+    _by_knot: list[Traces] = field(default_factory=list)
+    """With subjects, the variances for `band`, which any round of the slabs finds on its way."""
 
     @lazy
     def _range(self) -> tuple[Floats, Floats]:
@@ -131,21 +133,28 @@ class Gap:
         sizes, directions = self._range
         typical = (directions / sizes @ directions.T)[None]
 
-        def examined(own: Covariances | None, genes: slice) -> Found:
+        def slab(genes: slice, own: Covariances | None = None) -> Slab:
             tested, scale = of_genes(self.tested, genes), self.scale[:, genes]
             z, constant = self.value[:, genes] / scale, None
             if self.anchor is not None:
                 constant = tested / scale
             if own is None:
-                return work(Slab(genes, z, self.covariance[None], lambda: typical, constant, None))
+                return Slab(genes, z, self.covariance[None], lambda: typical, constant, None)
             own = own if tested.all() else own.only(tested)
             inverse = partial(self._precision, own.model, constant)
-            return work(Slab(genes, z, own.model, inverse, None, own))
+            return Slab(genes, z, own.model, inverse, None, own)
 
-        if self.repeated is not None:
-            return self.repeated.each(examined)
-        size = max(len(self.knots), per_gene)
-        return in_slabs(lambda genes: examined(None, genes), self.value.shape[1], size)
+        def by_subject(covariances: Covariances, genes: slice) -> tuple[Found, Traces]:
+            own = slab(genes, covariances)
+            assert own.covariances is not None
+            return work(own), own.covariances.from_anchor(self.anchor)
+
+        if self.repeated is None:
+            size = max(len(self.knots), per_gene)
+            return in_slabs(lambda genes: work(slab(genes)), self.value.shape[1], size)
+        found, by_knot = self.repeated.each(by_subject)
+        self._by_knot[:] = [by_knot]
+        return found
 
     def _precision(self, covariance: Floats, constant: Floats | None) -> Floats:
         """Of genes' own covariances. It ignores a gap along `constant`."""
@@ -194,7 +203,9 @@ class Gap:
             scale = self.scale * np.sqrt(raising(self.unevenness))
             variance, df = self.anchored_variance(scale), self.variances.df
         else:
-            traces = self.each(lambda slab: slab.covariances.from_anchor(self.anchor))  # type: ignore[union-attr]
+            if not self._by_knot:
+                self.each(lambda _: None)
+            (traces,) = self._by_knot
             noise = self.calibrated(traces)
             variance = traces.model * self.scale**2 * np.where(traces.model > 0, noise.inflation, 0)
             df = np.fmin.reduce(np.where(traces.model > 0, noise.df, np.nan))

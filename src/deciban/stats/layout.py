@@ -83,7 +83,7 @@ class Layout:
             ]
             stacked = sparse.vstack(parts, format="csr")[:, heights]
             stacked.eliminate_zeros()
-            return Operator(stacked)
+            return Operator(stacked, over_nan=True)
 
         (own, other), of_groups = zip(*self.compared, strict=True), slice(self.n_means)
         of_references = slice(self.n_means, None) if self.has_rests else of_groups
@@ -99,9 +99,9 @@ class Layout:
             for (group, _), knots in zip(self.pairs, rests, strict=True)
         ]
         return (
-            Operator(members(codes_of(x))),
+            Operator(members(codes_of(x)), over_nan=True),
             np.searchsorted(grid, np.concatenate(rests)),
-            Operator(sparse.vstack(own, "csr")),
+            Operator(sparse.vstack(own, "csr"), over_nan=True),
         )
 
     def rests(self, rows: Floats) -> Floats:

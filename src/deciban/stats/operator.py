@@ -17,10 +17,13 @@ _DENSE, _DENSE_IF_COMPILING = 1 / 16, 1 / 4
 class Operator:
     """A product must not be overwritten: it may be a view of the rows."""
 
-    def __init__(self, matrix: Any) -> None:
-        self.matrix = matrix = sparse.csr_array(matrix, dtype=float)
+    def __init__(self, matrix: Any, *, over_nan: bool = False) -> None:
+        """`over_nan` is for rows that may be NaN, which its zeros must then pass over."""
+        self.matrix = matrix = sparse.csr_array(matrix, dtype=float, copy=True)
+        matrix.sum_duplicates()  # or SciPy would sort it in place later, under our loop
+        self._over_nan = over_nan
         self._run = _run_picked_by(matrix)
-        self._share = matrix.nnz / max(np.prod(matrix.shape), 1)
+        self._share = 0 if over_nan else matrix.nnz / max(np.prod(matrix.shape), 1)
 
     @cached_property
     def _dense(self) -> Floats:
@@ -34,7 +37,7 @@ class Operator:
     @cached_property
     def squared(self) -> "Operator":
         """Entry by entry."""
-        return Operator(self.matrix.power(2))
+        return Operator(self.matrix.power(2), over_nan=self._over_nan)
 
     def __matmul__(self, rows: Floats) -> Floats:
         if self._run is not None:

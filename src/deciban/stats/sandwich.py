@@ -42,10 +42,14 @@ class Covariances:
         return type(self)(*stacks, np.where(rows, self.parts, 0))  # type: ignore[call-arg]
 
     def traces(self, metric: Floats) -> "Traces":
-        """Of a quadratic form in the estimates."""
-        forms = [metric @ own for own in (self.model, self.observed, self.offsets)]
+        """Of a quadratic form in the estimates: for each gene its matrix, or only a diagonal."""
+
+        def weigh(own: Floats) -> Floats:
+            return metric @ own if metric.ndim == 3 else metric[..., None] * own
+
+        forms = [weigh(own) for own in (self.model, self.observed, self.offsets)]
         squares = (np.einsum("gij,gji->g", own, own) for own in forms)
-        each = np.einsum("gks,gks->sg", self.parts, metric @ self.parts)
+        each = np.einsum("gks,gks->sg", self.parts, weigh(self.parts))
         sums = (np.einsum("gii->g", own) for own in forms)
         return Traces(*sums, *squares, np.sum(each**2, axis=0))  # type: ignore[call-arg]
 
@@ -145,7 +149,7 @@ class Clusters:
         entries = design.matrix.tocoo()
         where = subject[entries.row] * design.matrix.shape[1] + entries.col, entries.row
         shape = len(information) * design.matrix.shape[1], len(subject)
-        self._by_subject = Operator(sparse.csr_array((entries.data, where), shape))
+        self._by_subject = Operator(sparse.csr_array((entries.data, where), shape), over_nan=True)
 
     def covariance(self, maps: Floats) -> Floats:
         influence = maps @ self._basis.to_coefficients

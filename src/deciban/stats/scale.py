@@ -45,7 +45,7 @@ class Scale:
         logs = [log for log in dict.fromkeys(np.log(bases)) if highest * log < _HIGHEST_LOG]
         for log in () if plain else logs:
             # Arrays are whole numbers or scaled to equal totals too, but never come near zero.
-            if recorded_base or np.expm1(seen.least.min() * log) * seen.is_full < _SHALLOW:
+            if recorded_base or not seen.is_full or np.expm1(seen.least.min() * log) < _SHALLOW:
                 undone = seen.undone(log)
                 if _are_whole(undone.values) or _is_normalised(undone):
                     return cls._of_unlogged(undone, float(log))
