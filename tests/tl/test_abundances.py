@@ -223,3 +223,18 @@ def test_markers_and_groups_within_donors_are_not_refused(rng):
     db.tl.rvm_test(adata, "group", reference="rest")
     adata.obs["group"] = ["a", "b"] * 240
     assert rejected(rvm(adata)["pvalue"]) < 0.08
+
+
+@pytest.mark.parametrize("n_groups", [2, 3])
+def test_cells_of_a_batch_that_lacks_some_genes_leave_those_to_the_other_batches(rng, n_groups):
+    mean = profile(rng, 300, total=400) * rng.lognormal(0, 0.3, (1800, 1))
+    group, batch = rng.integers(0, n_groups, 1800), rng.choice(list("pqr"), 1800)
+    adata = make(draw(rng, mean).astype(float), group=group.astype(str), batch=batch)
+    lacking = np.argsort(adata.X.sum(axis=0))[150:170]
+    adata.X[np.ix_(batch == "r", lacking)] = np.nan
+    adata.obs["depth"] = mean.sum(axis=1)
+    found, expected = (
+        rvm(own, covariates="batch", size_factors="depth")["pvalue"].iloc[lacking]
+        for own in (adata, adata[batch != "r"].copy())
+    )
+    np.testing.assert_allclose(found, expected, atol=0.02)

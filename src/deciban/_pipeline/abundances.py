@@ -133,7 +133,7 @@ def cells(study: Study, values: Values, rows: Rows, sums: Reduction) -> Observed
     factors, cell, total = np.asarray(sums.plan.sizes)[own], analysis.cell, column_sums(counts)
     varies = (total > 0) & ~constant_counts(sums)
     used, filled = varies & study.source.genes[values.columns], np.maximum(sizes, 1e-300)
-    share = size_squares / filled**2
+    share = size_squares / filled / filled  # 0 where a gene is missing, as the square underflows
 
     def about_own_rate(run: slice) -> None:  # in place: these are the largest arrays of a call
         arrays = counts, within, tilt, filled, share

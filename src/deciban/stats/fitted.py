@@ -71,7 +71,7 @@ class Fitted:
             df = np.clip(np.round(np.sum(self.row_df * seen, axis=0), 1), 0, all_df)
         if not (self.of_cells or self.design.n_offsets):
             kurtosis = n * self.fourth_powers.sum(axis=0) / ss**2
-        return Residuals(ss, df, ss / all_df, kurtosis)
+        return Residuals(ss, df, np.where(all_df > 0, ss / all_df, np.nan), kurtosis)
 
     @property
     def of_cells(self) -> bool:
