@@ -9,7 +9,7 @@ from simulate import labels, make, real
 
 import deciban as db
 from deciban.stats.design import Design
-from deciban.stats.means import _over_likelihood_ratio
+from deciban.stats.difference import _over_likelihood_ratio
 from deciban.stats.observations import Abundances
 
 pytestmark = untested_genes_expected

@@ -77,7 +77,7 @@ def choose_knots(groups: list[Floats], most: int, n_bins: int | None) -> Floats:
     misfit would be significant.
     """
     distinct = [np.unique(x) for x in groups]
-    fewest, pooled = min(map(len, distinct)), np.concatenate(groups)
+    fewest, pooled = min(map(len, distinct)), np.sort(np.concatenate(groups))
     quantiles = np.unique(np.quantile(pooled, np.linspace(0, 1, 201)))
     low, high = quantiles[0], quantiles[-1]
     if fewest < 2:

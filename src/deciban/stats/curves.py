@@ -11,12 +11,13 @@ from .._elementwise import fused
 from .._types import Bools, Floats
 from .area import area_under, heights_at
 from .codes import members
+from .difference import Difference, difference
 from .estimate import in_log2
 from .fitted import Fitted, Residuals, determined
 from .gap import Gap, Repeated
 from .genewise import of_genes, shared_if_equal, sliced, widened
 from .layout import Layout
-from .means import Difference, Means, difference
+from .means import Means
 from .model import Model
 from .observations import Abundances, Additive
 from .variances import Variances, own_excess, unevenness

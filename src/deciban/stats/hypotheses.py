@@ -10,10 +10,11 @@ from scipy import linalg, sparse
 from .._types import Floats, Ints
 from .codes import as_slice
 from .design import Design
+from .difference import difference
 from .elimination import Factored
 from .fitted import Fitted, determined
 from .genewise import weighted_sum
-from .means import Means, difference
+from .means import Means
 from .observations import Abundances
 
 
