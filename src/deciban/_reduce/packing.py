@@ -36,8 +36,9 @@ def packed(block: Any, matrix_size: int) -> Any:
     indptr = np.zeros(len(block) + 1, np.int32 if room < 2**31 else np.int64)
     if not (is_plain(block) and packed_rows(frozen(block), data, indices, indptr)):
         return block
-    used = slice(indptr[-1])
-    return sparse.csr_array((data[used].copy(), indices[used].copy(), indptr), block.shape)
+    for array in (data, indices):
+        array.resize(indptr[-1], refcheck=False)  # in place, as nothing else views it
+    return sparse.csr_array((data, indices, indptr), block.shape)
 
 
 def n_bytes(block: Any) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._types import Floats, Ints
 from .fitted import Fitted
+from .genewise import in_slabs
 from .variances import Variances
 
 PRIOR_VARIANCE = 2.0  # of the log ratio of the two variances, where they differ
@@ -80,7 +81,10 @@ def log_variance_factor(a: Spread, b: Spread, variances: Variances) -> Floats:
     if (ordinary := judged & (a.m2 > 0) & (b.m2 > 0)).any():
         tail = np.maximum(tail_a, tail_b)[ordinary]
         half_a, half_b = (np.broadcast_to(df, log_k.shape)[ordinary] / tail for df in (df_a, df_b))
-        log_k[ordinary] = _log_density_ratio(np.log((var_a / var_b)[ordinary]), half_a, half_b)
+        z = np.log((var_a / var_b)[ordinary])
+        log_k[ordinary] = in_slabs(
+            lambda run: _log_density_ratio(z[run], half_a[run], half_b[run]), len(z), len(_NODES)
+        )
     return np.where(judged, log_k, 0)
 
 
