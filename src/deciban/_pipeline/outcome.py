@@ -55,10 +55,10 @@ def expected_comparisons(
 def over_all_genes(study: Study, n_rows: int, parts: Sequence[Part]) -> Floats:
     """Rows by the genes of `.var`. What no part fills is NaN."""
     positions, shape = study.source.positions, (n_rows, study.n_vars)
-    joined, filled = np.empty(shape), np.zeros(n_rows, dtype=bool)
-    if np.shape(parts[0].values) == shape and _ascends(positions):
-        joined, filled, parts = np.asarray(parts[0].values), ~filled, parts[1:]
-    for part in parts:
+    is_whole = np.shape(parts[0].values) == shape and _ascends(positions)
+    joined = np.asarray(parts[0].values) if is_whole else np.empty(shape)
+    filled = np.full(n_rows, is_whole)
+    for part in parts[1:] if is_whole else parts:
         rows, columns = np.asarray(part.rows), positions[part.genes]
         values = np.broadcast_to(part.values, (len(rows), len(columns)))
         run = as_slice(rows)

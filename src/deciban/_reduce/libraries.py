@@ -56,7 +56,7 @@ def _compiled(block: Any, plan: Plan, run: slice) -> Libraries:
     else:
         part, used = Libraries.empty(run), plan.stratum[run] >= 0
         sound = row_libraries(
-            data, indices, lines, block.shape[1], used, None if counted.all() else counted, log,
+            data, indices, lines, used, None if counted.all() else counted, log,
             plan.scale.rescaled, part.totals, part.least,
         )  # fmt: skip
     if not sound:

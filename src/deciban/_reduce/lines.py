@@ -115,14 +115,14 @@ def first_rows(data: Floats, indices: Ints, indptr: Ints, n_rows: int, out: Floa
 
 @kernel
 def row_libraries(
-    data: Floats, indices: Ints, indptr: Ints, n_columns: int, used: Bools, counted: Bools | None,
+    data: Floats, indices: Ints, indptr: Ints, used: Bools, counted: Bools | None,
     log: float | None, wants_least: bool, totals: Floats, least: Floats,
 ) -> bool:  # fmt: skip
     """Of a CSR block. Returns whether its indices are in range."""
     values = np.empty(np.diff(indptr).max())
     for row in np.flatnonzero(used):
         line, columns = data[indptr[row] : indptr[row + 1]], indices[indptr[row] : indptr[row + 1]]
-        if counted is not None and len(line) and columns.max() >= n_columns:
+        if counted is not None and len(line) and columns.max() >= len(counted):
             return False
         unlogged(line, log, values)
         totals[row], least[row] = library(values[: len(line)], columns, counted, wants_least, True)

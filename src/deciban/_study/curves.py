@@ -9,7 +9,7 @@ from scipy import sparse
 from .._messages import counted, listed
 from .._types import Floats, Ints
 from ..stats.area import hat_functions
-from ..stats.codes import codes_of, combine, members
+from ..stats.codes import codes_of, combine, indicators
 from ..stats.hypotheses import Constraint, one_mean
 from ..stats.layout import Layout
 from . import limits
@@ -70,7 +70,7 @@ def plan_curves(study: Study, cohort: Cohort) -> Analysis:
     table, n_means = course.cohort.table, sum(map(len, course.knots))
     stored = n_means * study.n_vars * (2 if study.comparisons.against_rest else 1)
     limits.check("knots times genes", stored, limits.MAX_PAIRS, limits.FEWER_GENES)
-    heights = members(course.cell, n_means).T
+    heights = indicators(course.cell, n_means)
     if course.continuous:
         hats, count = hat_functions(table.positions, course.knots[0])[0], len(course.knots[0])
         places = hats.indices + np.repeat(table.group.codes * count, 2)

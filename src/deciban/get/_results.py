@@ -6,7 +6,7 @@ from anndata import AnnData
 
 from .._docs import documented
 from .._store import Stored
-from .._threads import in_threads, spans
+from .._threads import each_thread, spans
 from ._derived import available, derived, effects, scores
 from ._genes import Labels, best_first, gene_names
 
@@ -75,7 +75,7 @@ def results(
         if max_padj is not None:
             kept[batch] &= np.take_along_axis(derived(stored, "padj", own) <= max_padj, ranks, 1)
 
-    list(in_threads(fill, spans(len(chosen), (1 << 17) / max(n_genes, 1))))
+    each_thread(fill, spans(len(chosen), (1 << 17) / max(n_genes, 1)))
     rows = slice(None) if kept.all() else kept.ravel()
     table = pd.DataFrame(values.reshape(len(values), -1)[:, rows].T, columns=columns, copy=False)
     labels = stored.comparisons.iloc[chosen].filter(["group", "reference", "split"])

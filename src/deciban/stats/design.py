@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .._types import Floats, Ints
-from .codes import members
+from .codes import indicators, members
 from .elimination import Elimination, Factored
 from .operator import Operator
 
@@ -107,7 +107,7 @@ class Design:
     @cached_property
     def with_offsets(self) -> Self:
         """With an offset for each subject, and a last row for each that draws it towards zero."""
-        offsets = members(np.asarray(self.subject)).T
+        offsets = indicators(np.asarray(self.subject))
         pull = sparse.eye_array(offsets.shape[1])
         matrix = sparse.block_array([[self.matrix, offsets], [None, pull]], format="csr")
         cell = np.r_[self.cell, np.zeros(offsets.shape[1], dtype=int)]

@@ -33,6 +33,11 @@ class TooDenseError(ValueError):
         )
 
 
+def _suits_kernels(factors: Floats, compiled: bool) -> bool:
+    """In a large design or a large analysis, unless all genes share the factors."""
+    return (compiled or is_compiling()) and factors.shape[1] > 1
+
+
 @dataclass(frozen=True)
 class _Products:
     """The update `out[target] -= a[left] * b[right]`, in which no target is also a factor."""
@@ -54,7 +59,7 @@ class _Products:
 
     def assign(self, out: Floats, a: Floats, b: Floats, *, compiled: bool) -> None:
         """For distinct targets, `out[target] = a[left] * b[right]`."""
-        if (compiled or is_compiling()) and a.shape[1] > 1:
+        if _suits_kernels(a, compiled):
             from .._compiled.products import assign_products
 
             target, left, right = self._in_cache_order
@@ -66,7 +71,7 @@ class _Products:
         """`a` is entries by genes. `out` and `b` may have an axis between the two."""
         if not len(self.target):
             return
-        if (compiled or is_compiling()) and a.shape[1] > 1:
+        if _suits_kernels(a, compiled):
             from .._compiled.products import subtract_products
 
             out, b = (array.reshape(len(array), -1, a.shape[1]) for array in (out, b))
@@ -185,7 +190,8 @@ def _rounds(matrix: Any) -> Iterator[list[tuple[Ints, Ints]]]:
 
 
 @fused
-def _inverted(pivot: Floats, diagonal: Floats) -> Floats:
+def inverted(pivot: Floats, diagonal: Floats) -> Floats:
+    """0 for a pivot that has nothing left of its diagonal."""
     return 1 / where(pivot > _DEPENDENT * diagonal, pivot, np.inf)
 
 
@@ -201,10 +207,10 @@ class Factored:
     def of(cls, plan: Elimination, weights: Floats) -> Self:
         gram = plan.pairs @ weights
         if plan.n_entries == plan.size:
-            return cls(plan, _inverted(gram, gram))
+            return cls(plan, inverted(gram, gram))
         diagonal, lower = gram[: plan.size].copy(), np.empty(gram.shape)
         for step in plan.steps:
-            lower[step.pivots] = _inverted(gram[step.pivots], diagonal[step.pivots])
+            lower[step.pivots] = inverted(gram[step.pivots], diagonal[step.pivots])
             step.scale.assign(lower, gram, lower, compiled=plan.compiled)
             step.update.subtract(gram, lower, gram, compiled=plan.compiled)
         return cls(plan, lower)

@@ -6,9 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._elementwise import exponentials, fused, log, where
+from .._elementwise import exponentials, fused, log
 from .._threads import lazy
 from .._types import Floats, Ints
+from .elimination import inverted
 from .fitted import NO_DF, Fitted
 from .observations import Abundances
 from .operator import Operator
@@ -48,7 +49,8 @@ class Means:
             return sums if len(sums) == count else np.pad(sums, ((0, count - len(sums)), (0, 0)))
 
         weights = fit.weights if own.all() else fit.weights * own
-        variance = _inverted(total(weights))
+        information = total(weights)
+        variance = inverted(information, information)
         means = cls(fit.coefficients[:count], total(observations.n), variance)
         if not fitted.of_cells:
             noise = np.zeros(means.height.shape)
@@ -100,11 +102,6 @@ class Means:
     def exact(self) -> Self:
         """As if known without error."""
         return self.mapped(lambda name, rows: rows * 1e-9 if name in _SQUARED else rows)
-
-
-@fused
-def _inverted(information: Floats) -> Floats:
-    return 1 / where(information > 0, information, np.inf)
 
 
 @fused
