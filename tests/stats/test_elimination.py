@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from deciban._numerics import elimination
+from deciban._numerics import elimination, products
 from deciban._numerics.elimination import Elimination, Factored, TooDenseError
 
 N_ROWS, N_GENES = 60, 5
@@ -40,8 +40,8 @@ DEFICIENT = {
 
 @pytest.fixture(params=["numpy", "compiled"], autouse=True)
 def _path(request, monkeypatch):
-    for name in ("_COMPILE_ABOVE", "_SOLVE_ABOVE"):
-        monkeypatch.setattr(elimination, name, np.inf if request.param == "numpy" else -1)
+    for module in (elimination, products):
+        monkeypatch.setattr(module, "_COMPILE_ABOVE", np.inf if request.param == "numpy" else -1)
 
 
 def factored(matrix, weights):

@@ -20,12 +20,14 @@ def indicators(codes: Ints, count: int | None = None, weights: Floats | None = N
 
 def members(codes: Ints, count: int | None = None, weights: Floats | None = None) -> Any:
     """Return the sparse matrix, codes by rows, that sums rows by their code."""
-    return indicators(codes, count, weights).T.tocsr()
+    order, starts = sorted_by(codes), np.cumsum(np.bincount(codes + 1, minlength=(count or 0) + 1))
+    weights = np.ones(len(codes)) if weights is None else weights[order]
+    return sparse.csr_array((weights, order, starts), (len(starts) - 1, len(codes)))
 
 
 def sorted_by(codes: Ints) -> Ints:
     """Return the stable order of the codes. Narrow integers get NumPy's radix sort."""
-    return np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
+    return np.argsort(codes.astype(np.min_scalar_type(codes.max(initial=0))), kind="stable")
 
 
 def rows_by_code(codes: Ints) -> list[Ints]:

@@ -12,16 +12,15 @@ import numpy as np
 from scipy import sparse
 
 from .._types import Bools, Floats, Ints
-from .codes import as_slice, members, rows_by_size
-from .elementwise import fused, is_compiling, where
+from .codes import as_slice, rows_by_size
+from .elementwise import formula, fused, where
 from .operator import Operator
+from .products import Products, Sweep, suits_kernels
 from .threads import lazy
 
 MOST_PRODUCTS = 20_000_000  # in one factorisation: about 490 columns that all share rows
 _DEPENDENT = 1e-11  # of a column's square, left after the earlier columns
-_NEARBY = 224  # products: those of eight pivots with seven neighbours
 _COMPILE_ABOVE = 2_000  # products a gene in a factorisation, from which loading numba pays
-_SOLVE_ABOVE = 8_000  # the same for a solution, whose products NumPy does more cheaply
 _MOST_PAIRS = 5 * MOST_PRODUCTS  # of entries within rows, beyond which planning alone takes long
 
 
@@ -35,70 +34,17 @@ class TooDenseError(ValueError):
         )
 
 
-def _suits_kernels(factors: Floats, compiled: bool) -> bool:
-    """Kernels serve a large design or a large analysis, unless all genes share the factors."""
-    return (compiled or is_compiling()) and factors.shape[1] > 1
-
-
-@dataclass(frozen=True)
-class _Products:
-    """The update `out[target] -= a[left] * b[right]`, in which no target is also a factor."""
-
-    target: Ints
-    left: Ints
-    right: Ints
-
-    @lazy
-    def _summing(self) -> tuple[Ints, Any]:
-        targets, place = np.unique(self.target, return_inverse=True)
-        return (self.target, None) if len(targets) == len(place) else (targets, members(place))
-
-    @lazy
-    def _in_cache_order(self) -> Ints:
-        """Within each few hundred, whose factors stay in the cache, the products go by target."""
-        order = np.lexsort((self.target, np.arange(len(self.target)) // _NEARBY))
-        return np.array([self.target[order], self.left[order], self.right[order]], np.uint32)
-
-    def assign(self, out: Floats, a: Floats, b: Floats, *, compiled: bool) -> None:
-        """Do `out[target] = a[left] * b[right]`, for targets that are distinct."""
-        if _suits_kernels(a, compiled):
-            from .compiled.products import assign_products
-
-            target, left, right = self._in_cache_order
-            assign_products(out, target, a, left, b, right)
-        else:
-            out[self.target] = a[self.left] * b[self.right]
-
-    def subtract(self, out: Floats, a: Floats, b: Floats, *, compiled: bool) -> None:
-        """Do the update. `a` is entries by genes, and `out` and `b` may have an axis between."""
-        if not len(self.target):
-            return
-        if _suits_kernels(a, compiled):
-            from .compiled.products import subtract_products
-
-            out, b = (array.reshape(len(array), -1, a.shape[1]) for array in (out, b))
-            target, left, right = self._in_cache_order
-            subtract_products(out, target, a, left, b, right)
-            return
-        targets, summing = self._summing
-        products = b[self.right]
-        products *= a[self.left] if b.ndim == 2 else a[self.left, None]
-        if summing is not None:
-            products = (summing @ products.reshape(len(products), -1)).reshape(-1, *b.shape[1:])
-        out[targets] -= products
-
-
 @dataclass(frozen=True)
 class _Step:
     """Pivots that share no row, and the entries that join them to later columns."""
 
     pivots: Ints | slice
-    scale: _Products
-    update: _Products
-    forward: _Products
-    backward: _Products
-    invert: _Products
-    invert_diagonal: _Products
+    scale: Products
+    update: Products
+    forward: Products
+    backward: Products
+    invert: Products
+    invert_diagonal: Products
 
 
 class Elimination:
@@ -112,6 +58,11 @@ class Elimination:
         keys = [self._key(pivots[:, None], later).ravel() for pivots, later in blocks]
         self._keys = np.sort(np.concatenate([np.arange(size), *keys]))
         self.steps = [self._step(in_round) for in_round in rounds]
+        self.forward = Sweep([step.forward for step in self.steps])
+        self.backward = Sweep([step.backward for step in reversed(self.steps)])
+        self.inversion = Sweep(
+            [part for step in reversed(self.steps) for part in (step.invert, step.invert_diagonal)]
+        )
         self.n_entries = len(self._keys)
         self.compiled = sum(len(step.update.target) for step in self.steps) > _COMPILE_ABOVE
         self.pairs = Operator(self._pairs(matrix))
@@ -122,6 +73,15 @@ class Elimination:
         """The operator from the entries of the coefficients' covariance to each row's variance."""
         twice = np.where(np.arange(self.n_entries) < self.size, 1, 2)
         return Operator(self.pairs.matrix.T * twice)
+
+    @lazy
+    def listed(self) -> tuple[Ints, Ints, Ints, Ints]:
+        """The pivots, scalings and updates of all steps, and where each step starts in those."""
+        columns = np.arange(self.size, dtype=np.uint32)
+        parts = [(columns[s.pivots], s.scale.listed, s.update.listed) for s in self.steps]
+        pivots, scales, updates = map(np.concatenate, zip(*parts, strict=True))
+        starts = np.cumsum([(0, 0, 0), *(tuple(map(len, part)) for part in parts)], axis=0)
+        return pivots, scales, updates, starts
 
     def _key(self, a: Ints, b: Ints) -> Ints:
         """Number pairs of columns so that the diagonal sorts first."""
@@ -159,12 +119,12 @@ class Elimination:
         )
         return _Step(
             as_slice(pivots),
-            scale=_Products(entries, entries, pivot),
-            update=_Products(joint[upper], first[upper], second[upper]),
-            forward=_Products(later, entries, pivot),
-            backward=_Products(pivot, entries, later),
-            invert=_Products(first, second, joint),
-            invert_diagonal=_Products(pivot, entries, entries),
+            scale=Products(entries, entries, pivot),
+            update=Products(joint[upper], first[upper], second[upper]),
+            forward=Products(later, entries, pivot),
+            backward=Products(pivot, entries, later),
+            invert=Products(first, second, joint),
+            invert_diagonal=Products(pivot, entries, entries),
         )  # fmt: skip
 
 
@@ -183,8 +143,8 @@ def _rounds(matrix: Any) -> Iterator[list[tuple[Ints, Ints]]]:
     products = 0
     while neighbours:
         order = sorted(neighbours, key=lambda column: len(neighbours[column]))
-        # Taking up to about twice the least degree makes far fewer rounds, for little more fill.
-        most, blocked = 2 * len(neighbours[order[0]]) + 2, set[int]()
+        # Taking a little more than the least degree makes far fewer rounds, for little more fill.
+        most, blocked = 1.25 * len(neighbours[order[0]]) + 1, set[int]()
         by_degree: dict[int, list[list[int]]] = {}
         for column in order:
             if column in blocked or len(near := neighbours[column]) > most:
@@ -200,10 +160,16 @@ def _rounds(matrix: Any) -> Iterator[list[tuple[Ints, Ints]]]:
         yield [(block[:, 0], block[:, 1:]) for block in map(np.array, by_degree.values())]
 
 
-@fused
-def inverted(pivot: Floats, diagonal: Floats) -> Floats:
+@formula
+def reciprocal(pivot: Floats, diagonal: Floats) -> Floats:
     """Return 1 / pivot, or 0 for a pivot that has nothing left of its column's diagonal."""
     return 1 / where(pivot > _DEPENDENT * diagonal, pivot, np.inf)
+
+
+@fused
+def inverted(information: Floats) -> Floats:
+    """Return 1 / information, or 0 where there is none."""
+    return reciprocal(information, information)
 
 
 @dataclass(frozen=True)
@@ -217,14 +183,24 @@ class Factored:
     @classmethod
     def of(cls, plan: Elimination, weights: Floats) -> Self:
         """Factor X'WX, for weights that are rows by genes."""
-        gram = plan.pairs @ weights
+        return cls.of_entries(plan, plan.pairs @ weights)
+
+    @classmethod
+    def of_entries(cls, plan: Elimination, gram: Floats) -> Self:
+        """Factor normal equations, which are entries by genes, and may overwrite them."""
         if plan.n_entries == plan.size:
-            return cls(plan, inverted(gram, gram))
-        diagonal, lower = gram[: plan.size].copy(), np.empty(gram.shape)
+            return cls(plan, inverted(gram))
+        lower = np.empty(gram.shape)
+        lower[: plan.size] = gram[: plan.size]  # each pivot is judged by its first value
+        if suits_kernels(gram, plan.compiled):
+            from .compiled.products import factorise
+
+            factorise(gram[:, None], lower, *plan.listed)
+            return cls(plan, lower)
         for step in plan.steps:
-            lower[step.pivots] = inverted(gram[step.pivots], diagonal[step.pivots])
-            step.scale.assign(lower, gram, lower, compiled=plan.compiled)
-            step.update.subtract(gram, lower, gram, compiled=plan.compiled)
+            lower[step.pivots] = reciprocal(gram[step.pivots], lower[step.pivots])
+            lower[step.scale.target] = step.scale.of(gram, lower)
+            step.update.subtract(gram, lower, gram)
         return cls(plan, lower)
 
     @lazy
@@ -241,12 +217,9 @@ class Factored:
         plan, lower = self.plan, self.lower
         shape = (*right.shape[:-1], max(right.shape[-1], lower.shape[1]))
         out = np.array(np.broadcast_to(right, shape), dtype=float, order="C")
-        compiled = plan.compiled or plan.n_entries * np.prod(shape[1:-1]) > _SOLVE_ABOVE
-        for step in plan.steps:
-            step.forward.subtract(out, lower, out, compiled=compiled)
+        plan.forward.subtract(out, lower, out, compiled=plan.compiled)
         out *= lower[: plan.size] if out.ndim == 2 else lower[: plan.size, None]
-        for step in reversed(plan.steps):
-            step.backward.subtract(out, lower, out, compiled=compiled)
+        plan.backward.subtract(out, lower, out, compiled=plan.compiled)
         return out
 
     @lazy
@@ -256,9 +229,7 @@ class Factored:
             return self.lower
         inverse = np.zeros(self.lower.shape)
         inverse[: self.plan.size] = self.lower[: self.plan.size]
-        for step in reversed(self.plan.steps):
-            for products in (step.invert, step.invert_diagonal):
-                products.subtract(inverse, self.lower, inverse, compiled=self.plan.compiled)
+        self.plan.inversion.subtract(inverse, self.lower, inverse, compiled=self.plan.compiled)
         return inverse
 
     def leverage(self, weights: Floats) -> Floats:

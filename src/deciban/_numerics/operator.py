@@ -35,7 +35,7 @@ class Operator:
     @cached_property
     def _arrays(self) -> tuple[Floats, ...]:
         matrix = self.matrix
-        return matrix.data, matrix.indices.astype(np.intp), matrix.indptr.astype(np.intp)
+        return matrix.data, matrix.indices.astype(np.uintp), matrix.indptr.astype(np.intp)
 
     @cached_property
     def squared(self) -> "Operator":
@@ -45,15 +45,27 @@ class Operator:
     def __matmul__(self, rows: Floats) -> Floats:
         if self._run is not None:
             return rows[self._run]
-        if self._share > (_DENSE_IF_COMPILING if is_compiling() else _DENSE):
-            return self._dense @ rows
-        if not is_compiling() or rows.ndim == 1:
-            return self.matrix @ rows
+        if self._suits_kernel(rows):
+            return self.affine(rows, np.zeros((1, 1)))
+        return (self._dense if self._is_dense else self.matrix) @ rows
+
+    def affine(self, rows: Floats, added: Floats) -> Floats:
+        """Return `self @ rows + added` as a new array. `added` broadcasts to the product."""
+        if not self._suits_kernel(rows):
+            return self @ rows + added
         from .compiled.products import multiply
 
         product = np.empty((self.matrix.shape[0], rows.shape[1]))
-        multiply(*self._arrays, np.require(rows, float, ["C", "W"]), product)
+        rows, added = (np.require(each, float, ["C", "W"]) for each in (rows, np.atleast_2d(added)))
+        multiply(*self._arrays, rows, added, product)
         return product
+
+    @property
+    def _is_dense(self) -> bool:
+        return self._share > (_DENSE_IF_COMPILING if is_compiling() else _DENSE)
+
+    def _suits_kernel(self, rows: Floats) -> bool:
+        return is_compiling() and rows.ndim == 2 and not self._is_dense
 
 
 def _run_picked_by(matrix: Any) -> slice | None:

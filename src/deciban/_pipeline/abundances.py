@@ -4,7 +4,7 @@ import numpy as np
 
 from .._numerics.codes import firsts, members
 from .._numerics.elementwise import fused
-from .._numerics.genewise import column_sums, of_genes, shared_if_equal, slabs, sliced
+from .._numerics.genewise import column_sums, in_slabs, of_genes, shared_if_equal, slabs, sliced
 from .._numerics.threads import each_thread
 from .._reduce import Reduction
 from .._study.study import Study
@@ -17,7 +17,7 @@ from ..stats.preparing.detection import with_undetected
 from ..stats.preparing.size_factors import without_holes
 from ..stats.preparing.strata import mean_rows
 from . import sizing
-from .additive import design_of, detected, given_weights, group_means, own_values
+from .additive import design_of, detected, given_weights, group_means, own_values, shares_above_zero
 from .observed import Depths, Observed, Summary
 from .reading import EmptyLibrariesError, NegativeValuesError, Rows, constant_counts, weights_of
 
@@ -30,15 +30,14 @@ def samples(study: Study, values: Values, rows: Rows, sums: Reduction | None) ->
     analysis, scale, tested = rows.analysis, values.scale, _tested(study, values)
     table = analysis.cohort.table
     raw, units = _read_samples(study, values, rows) if sums is None else _read_pools(rows, sums)
-    if (empty := ~(raw > 0).any(axis=1)).any():
+    if (empty := ~(np.fmax.reduce(raw, axis=1) > 0)).any():
         observations = analysis.cohort.rows[empty[rows.stratum]]
         raise EmptyLibrariesError(np.isin(np.arange(len(study.used)), observations))
-    per_observation = raw if sums is None else raw / analysis.cohort.n_cells[:, None]
-    varies = np.fmax.reduce(per_observation) > np.fmin.reduce(per_observation) * (1 + _ROUNDING)
+    varies, totals = _variation_and_totals(raw, analysis.cohort.n_cells)
 
     # The unit and the size factors rest on all genes that were read, tested or not.
     counts = np.where(raw == 0, np.nan, raw) if scale.detection_limit else raw
-    used = varies & sizing.of_the_assay(study, values, np.nansum(raw, axis=0))
+    used = varies & sizing.of_the_assay(study, values, totals)
     count = 1.0
     if not scale.has_unit and used.any():
         count = unit_of_samples(of_genes(counts, used), analysis.alike)
@@ -46,7 +45,7 @@ def samples(study: Study, values: Values, rows: Rows, sums: Reduction | None) ->
     filled, coverage = without_holes(counts)
     sizes = sizing.of_samples(study, values, rows, filled, coverage, genes=used, units=units)
     factors = sizes.factors
-    library = float(np.sum(filled.sum(axis=0) * used) / factors.sum())
+    library = float(np.sum(totals * used) / count / factors.sum())
     depths = Depths("samples", factors[rows.stratum], units, count, library)
 
     present: Floats = np.ones((len(counts), 1))
@@ -57,13 +56,24 @@ def samples(study: Study, values: Values, rows: Rows, sums: Reduction | None) ->
         counts, present = np.where(holes, 0, counts), present * ~holes
     family = _weighted(counts, present, factors, given_weights(study, rows))
 
-    mean = group_means(table, raw / factors[:, None])
+    mean = group_means(table, raw, divisors=factors)
     if sums is None:
-        seen = group_means(table, np.sign(raw))
+        seen = shares_above_zero(table, raw)
     else:
         seen = of_genes(detected(rows, sums), tested)
     summary = _summary(mean, seen, varies[tested] & (family.total > 0), depths)
     return Observed(design_of(analysis), family, summary.with_caveat(sizes.caveat))
+
+
+def _variation_and_totals(raw: Floats, n_observations: Ints) -> tuple[Bools, Floats]:
+    """Mark the genes whose rows differ by more than their observations' number, and sum each."""
+
+    def of_slab(genes: slice) -> tuple[Bools, Floats]:
+        means = raw[:, genes] / n_observations[:, None]
+        varies = np.fmax.reduce(means) > np.fmin.reduce(means) * (1 + _ROUNDING)
+        return varies, np.nansum(raw[:, genes], axis=0)
+
+    return in_slabs(of_slab, raw.shape[1], len(raw))
 
 
 def _read_samples(study: Study, values: Values, rows: Rows) -> tuple[Floats, Floats]:

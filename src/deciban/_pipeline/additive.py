@@ -60,12 +60,22 @@ def given_weights(study: Study, rows: Rows) -> Floats | None:
     return np.nan_to_num(weights)
 
 
-def group_means(table: Table, values: Floats, weights: Floats | None = None) -> Floats:
-    """Average the table's rows of `values` in each group, and ignore those that are NaN."""
-    in_group = members(table.group.codes, weights=weights)
-    if not (holes := np.isnan(values)).any():
-        return in_group @ values / in_group.sum(axis=1)[:, None]
-    return in_group @ np.where(holes, 0, values) / (in_group @ ~holes)
+def group_means(
+    table: Table, values: Floats, weights: Floats | None = None, divisors: Floats | float = 1.0
+) -> Floats:
+    """Average the table's rows of `values`, over their `divisors`, in each group. Skip NaN."""
+    weights = np.ones(len(values)) if weights is None else weights
+    in_group = members(table.group.codes, weights=weights / divisors)
+    if not np.isnan(sums := in_group @ values).any():
+        return sums / np.bincount(table.group.codes, weights)[:, None]
+    holes = np.isnan(values)
+    totals = members(table.group.codes, weights=weights) @ ~holes
+    return in_group @ np.where(holes, 0, values) / totals
+
+
+def shares_above_zero(table: Table, values: Floats) -> Floats:
+    """Return the share of each group's rows that are above zero, among those that are not NaN."""
+    return group_means(table, np.ceil(np.clip(values, 0, 1)))
 
 
 def detected(rows: Rows, sums: Reduction) -> Floats:
@@ -88,7 +98,7 @@ def additive(study: Study, rows: Rows, sums: Reduction | None) -> Observed:
     offset: Floats
     if sums is None:
         values, offset = own_values(study, rows, study.source.columns), np.zeros(1)
-        seen = group_means(cohort.table, np.where(np.isnan(values), np.nan, values > 0))
+        seen = shares_above_zero(cohort.table, values)
     else:
         values, offset = np.where(sums.tallies[0] > 0, sums.powers[0], np.nan), sums.offset
         seen = detected(rows, sums)

@@ -92,15 +92,16 @@ def sparse_rows(
     data, indices, indptr = arrays(block)
     n_entries = np.add.reduceat(indptr[tile.rows + 1] - indptr[tile.rows], tile.bounds[:-1])
     is_dense = not sparse.issparse(block)
-    is_light = (n_entries < _LIGHT * n_genes) & (not is_dense)
+    packed = (np.empty(n_columns, data.dtype), np.empty(n_columns, np.uint32)) if is_dense else None
+    is_light = n_entries < _LIGHT * n_genes
     counted = np.empty(0, bool) if plan.counted is None or plan.counted.all() else plan.counted
     libraries = libraries or Libraries.empty(slice(0, 0))
     sums, targets = tile.sums_beside(total, plan)
     outcome = csr_sums(
-        data, indices, indptr, is_dense, tile.rows, tile.bounds, is_light, position,
+        data, indices, indptr, packed, tile.rows, tile.bounds, is_light, position,
         (libraries.totals, libraries.least), counted, plan.wants,
-        float(plan.scale.log), coefficients, _features(plan), plan.order,
-        Slots.zeros(n_genes + _SPARE_SLOTS, plan.n_features), Scratch.of(n_columns, data, indices),
+        float(plan.scale.log), coefficients, plan.features, plan.order,
+        Slots.zeros(n_genes + _SPARE_SLOTS, plan.n_features), Scratch.of(n_columns, indices),
         *targets,
     )  # fmt: skip
     return _checked(sums, outcome)
@@ -120,15 +121,11 @@ def sparse_columns(block: Any, plan: Plan, coefficients: Floats, tile: Tile) -> 
     data, indices, indptr = arrays(block)
     outcome = csc_sums(
         data, indices, indptr, plan.genes[tile.genes], slot_of, n_copies,
-        float(plan.scale.log), coefficients, _features(plan), plan.order,
-        Slots.zeros((n_strata + 1) * n_copies, plan.n_features), Scratch.of(n_rows, data, indices),
+        float(plan.scale.log), coefficients, plan.features, plan.order,
+        Slots.zeros((n_strata + 1) * n_copies, plan.n_features), Scratch.of(n_rows, indices),
         sums.powers, sums.by_group, groups,
     )  # fmt: skip
     return _checked(sums, outcome)
-
-
-def _features(plan: Plan) -> Floats:
-    return np.empty((len(plan.stratum), 0)) if plan.features is None else plan.features
 
 
 def _checked(sums: Sums, outcome: int) -> Sums:

@@ -52,6 +52,26 @@ class Basis:
 
 
 @dataclass(frozen=True)
+class Penalised:
+    """The normal equations X'WX + S'S, for a design X and a penalty on the squares of S b."""
+
+    plan: Elimination
+    pairs: Operator
+    """Takes the weights of the design's rows to the entries of X'WX."""
+    penalty: Floats
+    """The entries of S'S, as one column."""
+    gradient: Operator
+    """Minus S'S, which takes coefficients to the slope that the penalty adds."""
+
+    @classmethod
+    def of(cls, matrix: Any, steps: Any) -> Self:
+        plan, n_rows = Elimination(sparse.vstack([matrix, steps], format="csr")), matrix.shape[0]
+        of_rows, of_steps = plan.pairs.matrix[:, :n_rows], plan.pairs.matrix[:, n_rows:]
+        penalty = of_steps.sum(axis=1)[:, None]
+        return cls(plan, Operator(of_rows), penalty, Operator(-steps.T @ steps))
+
+
+@dataclass(frozen=True)
 class Design:
     """The design matrix that all genes share, and how its rows belong together."""
 
@@ -66,7 +86,8 @@ class Design:
     """How many of the last columns are the offsets (random intercepts) of subjects."""
     steps: Any = None
     """For knots that observations lie between: a sparse matrix that takes the coefficients to the
-    difference of each two neighbouring knots. A family may penalise those."""
+    difference of each two neighbouring knots, over its prior standard deviation. A family may
+    penalise the squares of those."""
 
     @property
     def n_rows(self) -> int:
@@ -156,10 +177,9 @@ class Design:
         return type(self)(matrix, condition, n_offsets=offsets.shape[1], steps=steps)
 
     @cached_property
-    def with_steps(self) -> Self:
-        """The design with a last row for each of its `steps`."""
-        matrix = sparse.vstack([self.matrix, self.steps], format="csr")
-        return type(self)(matrix, np.pad(self.condition, (0, self.steps.shape[0])))
+    def penalised(self) -> Penalised:
+        """The normal equations with the penalty on `steps`."""
+        return Penalised.of(self.matrix, self.steps)
 
     @cached_property
     def rank_without_penalty(self) -> int:

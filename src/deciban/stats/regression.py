@@ -92,8 +92,10 @@ class Regression:
         A condition without residual degrees of freedom gets the pooled variance.
         """
         df = self.design.in_condition @ self.row_df
-        ss = self.design.in_condition @ self.squares
-        return np.where(df > NO_DF, ss / df, self.residual_summary.mean_square)
+        variances, has_df = self.design.in_condition @ self.squares / df, df > NO_DF
+        if has_df.all():
+            return variances
+        return np.where(has_df, variances, self.residual_summary.mean_square)
 
     def mean_covariates(self, n_means: int) -> Floats:
         """Return the mean of each column, but 0 for the first `n_means` and for the offsets."""

@@ -13,7 +13,7 @@ from numba import njit, types
 from numba.extending import register_jitable
 
 _PACKAGE = Path(__file__).parents[2]
-_KERNEL_FILES = [*_PACKAGE.glob("_numerics/compiled/*.py"), *_PACKAGE.glob("_reduce/**/*.py")]
+_KERNEL_FILES = [*_PACKAGE.glob("_numerics/**/*.py"), *_PACKAGE.glob("_reduce/**/*.py")]
 
 OPTIONS: Any = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
 """Division by zero gives inf as in NumPy, and a product and a sum may be one instruction."""

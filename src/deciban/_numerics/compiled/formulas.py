@@ -15,16 +15,15 @@ from ..elementwise import FORMULAS, MOST_ARGUMENTS
 from . import OPTIONS, elementary, helper, inlined, kernel, uint64
 
 _RUN = 336  # genes at a time: the runs of twelve arguments fit the first cache, of 32 kB
-_ANY_MATRIX = types.Array(types.float64, 2, "A", readonly=True)
+_MATRIX = types.Array(types.float64, 2, "C", readonly=True)
 
 
 def evaluate(formula: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     """Evaluate a formula in one loop, over arguments that broadcast to at most two axes."""
     loop, n_results = _loop_over(formula, len(arguments))
     shape = np.broadcast(*arguments).shape
-    rows_by_genes = (1, 1, *shape)[-2:]
-    matrices = [np.broadcast_to(np.asarray(array, float), rows_by_genes) for array in arguments]
-    results = tuple(np.empty(rows_by_genes) for _ in range(n_results))
+    matrices = [np.array(array, float, copy=None, order="C", ndmin=2) for array in arguments]
+    results = tuple(np.empty((1, 1, *shape)[-2:]) for _ in range(n_results))
     loop(tuple(matrices), results, np.empty((MOST_ARGUMENTS, _RUN)))
     results = tuple(result.reshape(shape) for result in results)
     return results if n_results > 1 else results[0]
@@ -56,8 +55,8 @@ def _loop_over(formula: Callable[..., Any], n_arguments: int) -> tuple[Any, int]
 
     loop.__qualname__ = f"{formula.__module__}.{formula.__name__}"  # which names its cache
     compiled = kernel(loop, other_files={Path(part.__code__.co_filename) for part in FORMULAS})
-    # One signature serves every layout, for each of which numba would otherwise compile again.
-    arguments = types.UniTuple(_ANY_MATRIX, n_arguments)
+    # One signature serves writable and read-only arrays, for which numba would compile apart.
+    arguments = types.UniTuple(_MATRIX, n_arguments)
     results = types.UniTuple(types.float64[:, ::1], n_results)
     compiled.compile((arguments, results, types.float64[:, ::1]))
     compiled.disable_compile()
@@ -66,9 +65,16 @@ def _loop_over(formula: Callable[..., Any], n_arguments: int) -> tuple[Any, int]
 
 @helper
 def _copy_run(matrix: Floats, row: int, first: int, length: int, buffer: Floats, line: int) -> None:
-    """Copy `length` values of a row, from column `first`, into a line of the buffer."""
-    for gene in range(uint64(length)):
-        buffer[line, gene] = matrix[row, uint64(first) + gene]
+    """Copy `length` values of a row, from column `first`, into a line of the buffer.
+
+    An axis of length 1 is broadcast. One number for all genes stays there from the first run on.
+    """
+    source = uint64(row if len(matrix) > 1 else 0)
+    if matrix.shape[1] > 1:
+        for gene in range(uint64(length)):
+            buffer[line, gene] = matrix[source, uint64(first) + gene]
+    elif first == 0 and row == source:
+        buffer[line, :length] = matrix[source, 0]
 
 
 @inlined

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._numerics.compiled import helper, inlined, uint64
+from ..._numerics.compiled import inlined, uint64
 from ..._types import Floats, Ints
 
 
@@ -74,25 +74,22 @@ def add_products(slots: Slots, index: int, x: float, features: Floats, row: int)
         slots.products[uint64(index), feature] += x * features[uint64(row), feature]
 
 
-@helper
+@inlined
 def move(
-    slots: Slots, first: int, count: int, order: int,
-    powers: Floats, stratum: int, by_group: Floats, group: int, first_gene: int,
+    slots: Slots, index: int, order: int,
+    powers: Floats, stratum: int, by_group: Floats, group: int, gene: int,
 ) -> None:  # fmt: skip
-    """Add `count` sets of slots to the output, for genes from `first_gene`, and clear them."""
+    """Add one set of slots to a gene's output, and clear it. The indices are unsigned."""
     sums, counts, products = slots
-    stratum, group = uint64(stratum), uint64(group)
-    for step in range(uint64(count)):
-        index, gene = uint64(first) + step, uint64(first_gene) + step
-        at = _first_slot(index, order)
-        for power in range(uint64(order)):
-            powers[power, stratum, gene] += sums[at + power]
-            sums[at + power] = 0.0
-        if order == 3:
-            by_group[0, group, gene] += sums[at + uint64(3)]
-            sums[at + uint64(3)] = 0.0
-        by_group[1, group, gene] += counts[index]
-        counts[index] = 0
-        for feature in range(uint64(products.shape[1])):
-            powers[uint64(order) + feature, stratum, gene] += products[index, feature]
-            products[index, feature] = 0.0
+    at = _first_slot(index, order)
+    for power in range(uint64(order)):
+        powers[power, stratum, gene] += sums[at + power]
+        sums[at + power] = 0.0
+    if order == 3:
+        by_group[0, group, gene] += sums[at + uint64(3)]
+        sums[at + uint64(3)] = 0.0
+    by_group[1, group, gene] += counts[index]
+    counts[index] = 0
+    for feature in range(uint64(products.shape[1])):
+        powers[uint64(order) + feature, stratum, gene] += products[index, feature]
+        products[index, feature] = 0.0

@@ -10,6 +10,7 @@ import numpy as np
 from ..._numerics.compiled import helper, kernel, uint64
 from ..._numerics.compiled.formulas import make_callable
 from ..._types import Bools, Floats, Ints
+from ..containers import frozen
 from ..plan import unit_and_size
 from .lines import NEGATIVE, SOUND, check_indices, library, pack, unlog
 from .slots import Slots, add, add_products, move
@@ -18,33 +19,33 @@ make_callable(unit_and_size)
 
 
 class Scratch(NamedTuple):
-    """Room for one line: for the indices seen in it, its unlogged values, and its packed form."""
+    """Room for one line: for the indices seen in it, its unlogged values, and its genes."""
 
     seen: Ints
     values: Floats
-    data: Floats
-    indices: Ints
+    genes: Ints
+    all_genes: Ints
 
     @classmethod
-    def of(cls, length: int, data: Floats, indices: Ints) -> "Scratch":
-        packed = np.empty(length, data.dtype), np.empty(length, indices.dtype)
-        return cls(np.full(length, -1, np.int32), np.empty(length), *packed)
+    def of(cls, length: int, indices: Ints) -> "Scratch":
+        genes = np.empty(length, indices.dtype), frozen(np.arange(length, dtype=indices.dtype))
+        return cls(np.full(length, -1, np.int32), np.empty(length), *genes)
 
 
 @kernel
 def csr_sums(
-    data: Floats, indices: Ints, indptr: Ints, is_dense: bool,
+    data: Floats, indices: Ints, indptr: Ints, packed: tuple[Floats, Ints] | None,
     rows: Ints, bounds: Ints, is_light: Bools, position: Ints,
     libraries: tuple[Floats, Floats], counted: Bools, wants: tuple[bool, bool, bool],
-    log: float, coefficients: Floats, features: Floats, order: int,
+    log: float, coefficients: Floats, features: Floats | None, order: int,
     slots: Slots, scratch: Scratch, powers: Floats, strata: Ints, by_group: Floats, groups: Ints,
 ) -> int:  # fmt: skip
     """Sum `rows`, which `bounds` cuts into strata, into those strata's `strata` and `groups`.
 
-    A dense block has no `indices`. `position` maps columns to slots, or is empty if all columns
-    are summed. A stratum `is_light` if it has so few entries that finding their slots again is
-    quicker than visiting all slots. Unless `libraries` is empty, each row's total and least value
-    are found on the way, and scale the row.
+    A dense block has no `indices`, but room for a row's `packed` values and columns. `position`
+    maps columns to slots, or is empty if all columns are summed. A stratum `is_light` if it has so
+    few entries that emptying each row's slots is quicker than visiting all slots. Unless
+    `libraries` is empty, each row's total and least value are found on the way, and scale the row.
     """
     n_genes, outcome, values = powers.shape[2], SOUND, scratch.values
     totals, least = libraries
@@ -53,9 +54,9 @@ def csr_sums(
             row = rows[i]
             line = data[indptr[row] : indptr[row + 1]]
             columns = indices[indptr[row] : indptr[row + 1]]
-            if is_dense:
-                count = pack(line, scratch.data, scratch.indices)
-                line, columns = scratch.data[:count], scratch.indices[:count]
+            if packed is not None:
+                count = pack(line, packed[0], packed[1])
+                line, columns = packed[0][:count], packed[1][:count]
             else:
                 found = check_indices(columns, scratch.seen, i)
                 if found != SOUND:
@@ -71,10 +72,10 @@ def csr_sums(
             genes = columns
             if len(position):
                 for entry in range(uint64(len(line))):
-                    scratch.indices[entry] = position[columns[entry]]
-                genes = scratch.indices[: len(line)]
+                    scratch.genes[entry] = position[columns[entry]]
+                genes = scratch.genes[: len(line)]
             _add_row(slots, values, genes, factor, weight, size, order)
-            if features.shape[1]:
+            if features is not None:
                 for entry in range(uint64(len(line))):
                     add_products(slots, genes[entry], values[entry] * factor, features, row)
             if not all_positive:  # stored zeros, negative values or NaN, which are rare
@@ -83,16 +84,21 @@ def csr_sums(
                     if line[entry] < 0 and genes[entry] < n_genes:
                         outcome = NEGATIVE
 
-        if not is_light[k]:
-            first = np.int64(0)
-            move(slots, first, n_genes, order, powers, strata[k], by_group, groups[k], first)
-            continue
-        for i in range(bounds[k], bounds[k + 1]):
-            for entry in range(indptr[rows[i]], indptr[rows[i] + 1]):
-                at = np.int64(position[indices[entry]] if len(position) else indices[entry])
-                if at < n_genes:
-                    move(slots, at, np.int64(1), order, powers, strata[k], by_group, groups[k], at)
+            if is_light[k] or i == bounds[k + 1] - 1:
+                filled = genes if is_light[k] else scratch.all_genes[:n_genes]
+                _move_genes(slots, filled, order, powers, strata[k], by_group, groups[k])
     return outcome
+
+
+@helper
+def _move_genes(
+    slots: Slots, genes: Ints, order: int,
+    powers: Floats, stratum: int, by_group: Floats, group: int,
+) -> None:  # fmt: skip
+    """Move some genes' slots to the output. The spare slots of unwanted columns stay behind."""
+    for gene in genes:
+        if gene < powers.shape[2]:
+            move(slots, gene, order, powers, uint64(stratum), by_group, uint64(group), gene)
 
 
 @helper
@@ -117,7 +123,7 @@ def _add_row(
 @kernel
 def csc_sums(
     data: Floats, indices: Ints, indptr: Ints, columns: Ints, slot_of: Ints, n_copies: int,
-    log: float, coefficients: Floats, features: Floats, order: int,
+    log: float, coefficients: Floats, features: Floats | None, order: int,
     slots: Slots, scratch: Scratch, powers: Floats, by_group: Floats, groups: Ints,
 ) -> int:  # fmt: skip
     """Sum `columns`. `slot_of` maps rows to slots, of which each stratum has `n_copies` sets.
@@ -136,7 +142,7 @@ def csc_sums(
             row = rows[entry]
             x, weight = values[entry] * coefficients[row, 0], coefficients[row, 1]
             add(slots, slot_of[row], x, weight, coefficients[row, 2], coefficients[row, 3], order)
-        if features.shape[1]:
+        if features is not None:
             for entry in range(uint64(len(line))):
                 row = rows[entry]
                 add_products(
@@ -148,6 +154,9 @@ def csc_sums(
                 if line[entry] < 0 and slot_of[rows[entry]] < n_slots:
                     outcome = NEGATIVE
         for stratum in range(len(groups)):
+            group = uint64(groups[stratum])
             for at in range(stratum * n_copies, (stratum + 1) * n_copies):
-                move(slots, at, 1, order, powers, stratum, by_group, groups[stratum], gene)
+                move(
+                    slots, uint64(at), order, powers, uint64(stratum), by_group, group, uint64(gene)
+                )
     return outcome

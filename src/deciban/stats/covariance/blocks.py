@@ -4,15 +4,18 @@ Groups of different subjects are such blocks, unless a covariate joins them. The
 comparison then need only the rows of its own groups, however many others there are.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 from scipy.sparse import csgraph
 
-from ..._numerics.codes import codes_of
-from ..._types import Bools, Ints
+from ..._numerics.codes import as_slice, codes_of
+from ..._numerics.genewise import of_genes
+from ..._types import Bools, Floats, Ints
 from ..design import Design
+from ..families import Additive
+from .sandwich import Clusters, Equations
 
 
 def block_of_columns(design: Design) -> Ints:
@@ -21,7 +24,7 @@ def block_of_columns(design: Design) -> Ints:
     return csgraph.connected_components(pattern.T @ pattern, directed=False)[1]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Blocks:
     """Some blocks of a design with subjects, as a design of their own."""
 
@@ -30,12 +33,35 @@ class Blocks:
     """The places of the rows of `design.with_offsets` among those of the whole design's."""
     columns: Ints
     """The places of the fixed coefficients."""
+    clusters: Clusters
+    is_reused: bool = False
+    """Whether several comparisons rest on these same blocks. Their `equations` are then kept."""
+    _kept: dict[tuple[int, int], Equations] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, whole: Design, is_kept: Bools) -> Self:
-        """`is_kept` says which columns of the whole design with offsets are in the blocks."""
+    def of(cls, whole: Design, is_kept: Bools, weights: Floats, ratio: float) -> Self:
+        """Take the blocks whose columns, in the whole design with offsets, are marked `is_kept`.
+
+        The other arguments are those of `Clusters`, for the whole design.
+        """
         rows = np.flatnonzero(abs(whole.with_offsets.matrix) @ is_kept)
         observed, columns = rows[rows < whole.n_rows], np.flatnonzero(is_kept[: whole.n_fixed])
         condition, subject = whole.condition[observed], np.asarray(whole.subject)[observed]
-        matrix = whole.matrix[observed][:, columns]
-        return cls(Design(matrix, codes_of(condition), codes_of(subject)), rows, columns)
+        design = Design(whole.matrix[observed][:, columns], codes_of(condition), codes_of(subject))
+        return cls(design, rows, columns, Clusters(design, weights[observed], ratio))
+
+    def equations(
+        self, residuals: Floats, weights: Floats, variance: Floats, genes: slice
+    ) -> Equations:
+        """Return the equations of some genes, as least squares on their working residuals.
+
+        The arrays are those of the whole fit. `variance` is that within subjects.
+        """
+        if (found := self._kept.get((genes.start, genes.stop))) is None:
+            rows, n = as_slice(self.rows), np.ones((len(self.rows), 1))
+            fit = residuals[rows, genes], of_genes(weights, genes)[rows]
+            regression = Additive.linearised(self.design.with_offsets, *fit, n)
+            found = self.clusters.equations(regression, variance[genes])
+            if self.is_reused:
+                self._kept[genes.start, genes.stop] = found
+        return found

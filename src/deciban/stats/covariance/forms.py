@@ -73,8 +73,8 @@ class CovarianceStacks:
         forms = [weigh(stack) for stack in self._stacks]
         sizes = [np.einsum("gii->g", form) for form in forms]
         squares = [np.einsum("gij,gji->g", form, form) for form in forms]
-        by_subject = np.einsum("gks,gks->sg", self.parts, weigh(self.parts))
-        return Traces(*[*sizes, *squares, np.sum(by_subject**2, axis=0)])
+        by_subject = np.einsum("gks,gks->gs", self.parts, weigh(self.parts))
+        return Traces(*[*sizes, *squares, np.vecdot(by_subject, by_subject)])
 
     def along(self, directions: Floats) -> Traces:
         """Measure linear forms, which are given as genes by forms by estimates."""

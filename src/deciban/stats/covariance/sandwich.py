@@ -14,6 +14,7 @@ from scipy import sparse
 from ..._numerics.codes import members, rows_by_size
 from ..._numerics.elimination import Factored
 from ..._numerics.operator import Operator
+from ..._numerics.products import Products, Sweep
 from ..._types import Floats
 from ..design import Basis, Design
 from ..regression import Regression
@@ -46,6 +47,18 @@ class Support:
             self.subjects.max(axis=0),
             float(self.df.max()),
         )
+
+
+@dataclass(frozen=True)
+class Equations:
+    """What the sandwich needs of some genes' fit, whichever estimates it is for."""
+
+    factored: Factored
+    scores: Floats
+    """Each subject's part in the normal equation of each column that it has any entry in. They
+    are over the standard deviation within subjects."""
+    roots: Floats
+    """The square root of the penalty on each subject's offset, as subjects by genes."""
 
 
 class Clusters:
@@ -83,10 +96,17 @@ class Clusters:
         # The first inflates whitened residuals, and the second those of the mixed model.
         self._inflation = sparse.csr_array((np.concatenate(inflation), place))
         self._rotated = Operator(sparse.csr_array((np.concatenate(rotated), place)))
-        entries = design.matrix.tocoo()
-        where = subject[entries.row] * design.matrix.shape[1] + entries.col, entries.row
-        shape = len(information) * design.matrix.shape[1], len(subject)
-        self._by_subject = Operator(sparse.csr_array((entries.data, where), shape), over_nan=True)
+        # A subject has a score for each column in which any of its rows has an entry.
+        entries, n_columns = design.matrix.tocoo(), design.matrix.shape[1]
+        scored, score = np.unique(
+            subject[entries.row] * n_columns + entries.col, return_inverse=True
+        )
+        to_scores = sparse.csr_array(
+            (entries.data, (score, entries.row)), (len(scored), len(subject))
+        )
+        self._to_scores = Operator(to_scores, over_nan=True)
+        self._subjects, self._columns = np.divmod(scored, n_columns)
+        self._to_parts = Sweep([Products(self._subjects, np.arange(len(scored)), self._columns)])
 
     def covariance(self, maps: Floats) -> Floats:
         """Return the estimates' covariance in the typical gene."""
@@ -112,69 +132,68 @@ class Clusters:
             )
         return Support(*np.array(found, dtype=float).T[..., None])
 
-    def _scores(self, regression: Regression) -> Floats:
-        """Return the subjects' parts in the normal equations, as subjects by columns by genes."""
-        n_rows, n_columns = self._design.matrix.shape
+    def equations(self, regression: Regression, variance: Floats) -> Equations:
+        """Read a regression with offsets, whose genes have this `variance` within subjects."""
+        n_rows, roots = self._design.n_rows, np.sqrt(regression.solution.weights)
         residuals = regression.values.residuals(regression.solution)[:n_rows]
-        root = np.sqrt(regression.solution.weights[:n_rows])
-        scores = self._by_subject @ (root * (self._rotated @ residuals))
-        return scores.reshape(-1, n_columns, scores.shape[1])
+        scores = self._to_scores @ (roots[:n_rows] * (self._rotated @ residuals))
+        return Equations(regression.factored, scores / np.sqrt(variance), roots[n_rows:].copy())
 
-    def _parts(self, regression: Regression, maps: Floats) -> tuple[Floats, Floats, Floats]:
-        """Return how the estimates move with each equation, subject and offset, genes first."""
-        size, n_rows = maps.shape[1], self._design.n_rows
-        right = np.pad(maps.T, ((0, regression.design.plan.size - size), (0, 0)))
-        solved = np.ascontiguousarray(regression.factored.solve(right[..., None]).T)
-        scores = np.ascontiguousarray(np.moveaxis(self._scores(regression), -1, 0))
-        moved, root = solved[..., :size], np.sqrt(regression.solution.weights[n_rows:])
-        return moved, moved @ scores.mT, solved[..., size:] * root.T[:, None]
+    def _parts(self, equations: Equations, maps: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return how the estimates move with each equation, subject and offset.
 
-    def covariances(
-        self, regression: Regression, maps: Floats, variance: Floats
-    ) -> CovarianceStacks:
-        """Return each gene's covariances of the estimates, over its `variance` within subjects."""
-        moved, scores, offsets = self._parts(regression, maps)
-        scores /= np.sqrt(variance)[:, None, None]
-        return CovarianceStacks(moved @ maps.T, scores @ scores.mT, offsets @ offsets.mT, scores)
+        The estimates are the middle axis and the genes the last. The signs are arbitrary.
+        """
+        size, plan = maps.shape[1], equations.factored.plan
+        right = np.zeros((plan.size, len(maps), 1))
+        right[:size, :, 0] = maps.T
+        solved = equations.factored.solve(right)
+        parts = np.zeros(solved[size:].shape)
+        self._to_parts.subtract(parts, equations.scores, solved, compiled=plan.compiled)
+        solved[size:] *= equations.roots[:, None]
+        return solved[:size], parts, solved[size:]
 
-    def variances(self, regression: Regression, maps: Floats, variance: Floats) -> Traces:
+    def covariances(self, equations: Equations, maps: Floats) -> CovarianceStacks:
+        """Return each gene's covariances of the estimates, over its variance within subjects."""
+        moved, parts, offsets = self._parts(equations, maps)
+        model, parts, offsets = (
+            np.ascontiguousarray(each.T) for each in (np.tensordot(maps, moved, 1), parts, offsets)
+        )
+        return CovarianceStacks(model, parts @ parts.mT, offsets @ offsets.mT, parts)
+
+    def variances(self, equations: Equations, maps: Floats) -> Traces:
         """Return only the diagonals of those, as estimates by genes."""
-        moved, scores, offsets = self._parts(regression, maps)
-        observed, of_offsets = (np.einsum("gks,gks->kg", x, x) for x in (scores, offsets))
-        return Traces(np.einsum("gkp,kp->kg", moved, maps), observed / variance, of_offsets)
+        moved, *parts = self._parts(equations, maps)
+        observed, offsets = (np.einsum("skg,skg->kg", each, each) for each in parts)
+        return Traces(np.einsum("pkg,kp->kg", moved, maps), observed, offsets)
 
     # The methods above solve the normal equations once for each estimate. Those below give the
     # same numbers by solving them twice for each subject, which is less work with many estimates.
 
-    def _equations_of_subjects(self, regression: Regression) -> Floats:
+    def _sides_of_subjects(self, equations: Equations) -> Floats:
         """Return each subject's scores, and then its offset's, as columns by sides by genes."""
-        scores, design = self._scores(regression), regression.design
-        count, subjects = design.n_offsets, np.arange(design.n_offsets)
-        right = np.zeros((design.plan.size, 2 * count, scores.shape[-1]))
-        right[: design.n_fixed, :count] = scores.swapaxes(0, 1)
-        root = np.sqrt(regression.solution.weights[-count:])
-        right[design.n_fixed + subjects, count + subjects] = root
+        count, n_genes = len(equations.roots), equations.scores.shape[1]
+        right, subjects = (
+            np.zeros((equations.factored.plan.size, 2 * count, n_genes)),
+            np.arange(count),
+        )
+        right[self._columns, self._subjects] = equations.scores
+        right[self._design.n_fixed + subjects, count + subjects] = equations.roots
         return right
 
-    def variances_by_subject(
-        self, regression: Regression, maps: Operator, model: Floats, variance: Floats
-    ) -> Traces:
+    def variances_by_subject(self, equations: Equations, maps: Operator, model: Floats) -> Traces:
         """Return `variances`, given the `model`'s."""
-        solved = regression.factored.solve(self._equations_of_subjects(regression))
-        n_fixed, n_genes = regression.design.n_fixed, solved.shape[-1]
+        solved = equations.factored.solve(self._sides_of_subjects(equations))
+        n_fixed, n_genes = self._design.n_fixed, solved.shape[-1]
         parts = (maps @ solved[:n_fixed].reshape(n_fixed, -1)).reshape(len(model), 2, -1, n_genes)
-        observed, offsets = np.einsum("khsg,khsg->hkg", parts, parts)
-        return Traces(model, observed / variance, offsets)
+        return Traces(model, *np.einsum("khsg,khsg->hkg", parts, parts))
 
-    def traces_by_subject(
-        self, regression: Regression, null: Design, embedding: Any, variance: Floats
-    ) -> Traces:
+    def traces_by_subject(self, equations: Equations, null: Factored, embedding: Any) -> Traces:
         """Measure the Wald form of a hypothesis, whose `null` model `embedding` takes to the full.
 
         With the covariances V and V0 of the two models, that form's matrix in the scores is V - V0.
         """
-        right, count = self._equations_of_subjects(regression), regression.design.n_offsets
-        restricted = Factored.of(null.plan, regression.solution.weights)
+        right, count = self._sides_of_subjects(equations), len(equations.roots)
         fewer = (embedding.T @ right.reshape(len(right), -1)).reshape(-1, *right.shape[1:])
 
         def gram(factored: Factored, sides: Floats) -> Floats:
@@ -184,10 +203,7 @@ class Clusters:
             )
             return left @ solved.mT
 
-        observed, offsets = np.moveaxis(
-            gram(regression.factored, right) - gram(restricted, fewer), 1, 0
-        )
-        observed = observed / variance[:, None, None]
+        observed, offsets = np.moveaxis(gram(equations.factored, right) - gram(null, fewer), 1, 0)
         by_subject = np.einsum("gss->sg", observed)
         rank = np.full(len(observed), float(len(right) - len(fewer)))
         return Traces(

@@ -7,13 +7,14 @@ from typing import Self
 
 import numpy as np
 
+from ..._numerics.elimination import Factored
 from ..._numerics.genewise import in_slabs, of_genes, sliced
 from ..._numerics.operator import Operator
 from ..._numerics.threads import lazy
 from ..._types import Floats, Ints
 from ..design import Design
 from ..estimate import Contrast, Estimate
-from ..families import Additive, Family
+from ..families import Family
 from ..hypotheses import Differences, Hypothesis
 from ..reference import NoiseProfile
 from ..regression import Regression, Residuals
@@ -59,7 +60,7 @@ class MixedModel(Covariance):
 
     components: VarianceComponents
     _terms: dict[int, _Terms] = field(default_factory=dict, init=False)
-    _blocks: dict[bytes, tuple[Blocks, Clusters]] = field(default_factory=dict, init=False)
+    _blocks: dict[bytes, Blocks] = field(default_factory=dict, init=False)
 
     pooled = True  # any unequal noise is left to the sandwich
 
@@ -92,17 +93,14 @@ class MixedModel(Covariance):
     def _block_of_columns(self) -> Ints:
         return block_of_columns(self.design)
 
-    def _around(self, maps: Floats) -> tuple[Blocks, Clusters]:
-        """Return the blocks of the design that some estimates rest on, with their subjects."""
+    def _around(self, maps: Floats) -> Blocks:
+        """Return the blocks of the design that some estimates rest on."""
         block = self._block_of_columns
         used = np.unique(block[np.flatnonzero(maps.any(axis=0))])
-        if (key := used.tobytes()) not in self._blocks:
-            blocks, (weights, ratio) = (
-                Blocks.of(self.design, np.isin(block, used)),
-                self._typical_gene,
-            )
-            weights = weights[blocks.rows[: blocks.design.n_rows]]
-            self._blocks[key] = blocks, Clusters(blocks.design, weights, ratio)
+        if (key := used.tobytes()) in self._blocks:
+            self._blocks[key].is_reused = True
+        else:
+            self._blocks[key] = Blocks.of(self.design, np.isin(block, used), *self._typical_gene)
         return self._blocks[key]
 
     @lazy
@@ -137,16 +135,17 @@ class MixedModel(Covariance):
     def _traces(self, hypothesis: Hypothesis, regression: Regression, variance: Floats) -> Traces:
         """Return the size of each comparison's variance, by the model and by the sandwich."""
         terms, clusters, design = self.terms(hypothesis), self.clusters, self.equations
+        equations = clusters.equations(regression, variance)
         if not _is_less_work_by_subject(len(terms.maps), design.n_offsets):
             if hypothesis.rank == 1:
-                return clusters.variances(regression, terms.maps, variance)
-            covariances = clusters.covariances(regression, terms.maps, variance)
+                return clusters.variances(equations, terms.maps)
+            covariances = clusters.covariances(equations, terms.maps)
             return covariances.traces(precision(covariances.model))
         if isinstance(hypothesis, Differences):
             model = hypothesis.variances(regression, self._sizes[:, None])
-            return clusters.variances_by_subject(regression, terms.operator, model, variance)
-        null, embedding = hypothesis.smaller(design), design.embedding(hypothesis.kept)
-        return clusters.traces_by_subject(regression, null, embedding, variance)
+            return clusters.variances_by_subject(equations, terms.operator, model)
+        null = Factored.of(hypothesis.smaller(design).plan, regression.solution.weights)
+        return clusters.traces_by_subject(equations, null, design.embedding(hypothesis.kept))
 
     def moderate(self, residuals: Residuals) -> Variances:
         """Return the variance within subjects, which the components have moderated already."""
@@ -180,10 +179,10 @@ class MixedModel(Covariance):
         variance = (
             variances.moderated * np.asarray(knots.contrast.unscaled) / np.asarray(knots.wald)
         )
-        blocks, clusters = self._around(knots.maps)
+        blocks = self._around(knots.maps)
         knots = replace(knots, maps=knots.maps[:, blocks.columns])
-        typical = clusters.covariance(knots.maps)
-        return SubjectErrors(np.sqrt(variance), typical, self, knots, blocks, clusters)
+        typical = blocks.clusters.covariance(knots.maps)
+        return SubjectErrors(np.sqrt(variance), typical, self, knots, blocks)
 
 
 class ClusterRobust(MixedModel):
@@ -218,7 +217,6 @@ class SubjectErrors(JointErrors):
     knots: JointContrast
     """Their maps have only the columns of the `blocks`."""
     blocks: Blocks
-    clusters: Clusters
     _kept: dict[int, CovarianceStacks] = field(default_factory=dict, init=False)
 
     is_shared = False
@@ -226,27 +224,23 @@ class SubjectErrors(JointErrors):
     @lazy
     def support(self) -> Support:
         """How well the subjects show the error of a form in all the contrasts."""
-        return self.clusters.support(self.knots.maps).together()
+        return self.blocks.clusters.support(self.knots.maps).together()
 
     def in_slabs(self, work: Callable[[slice, CovarianceStacks | None], Found], size: int) -> Found:
-        maps, variance = self.knots.maps, self.covariance.components.within.moderated
+        blocks, maps = self.blocks, self.knots.maps
+        variance = self.covariance.components.within.moderated
+        fit = np.asarray(self.knots.residuals), np.asarray(self.knots.weights), variance
 
         def of_slab(genes: slice) -> Found:
             if (found := self._kept.get(genes.start)) is None:
-                found = self.clusters.covariances(self._linearised(genes), maps, variance[genes])
+                found = blocks.clusters.covariances(blocks.equations(*fit, genes), maps)
                 if len(maps) ** 2 * len(variance) <= _KEPT:
                     self._kept[genes.start] = found
             return work(genes, found)
 
-        per_gene = slab_size(self.blocks.design.with_offsets, 2 * len(maps))
-        return in_slabs(of_slab, len(variance), per_gene)
-
-    def _linearised(self, genes: slice) -> Regression:
-        """Return the fit of the blocks' rows as least squares on its working residuals."""
-        design, rows = self.blocks.design.with_offsets, self.blocks.rows
-        weights = of_genes(np.asarray(self.knots.weights), genes)[rows]
-        residuals = np.asarray(self.knots.residuals)[rows, genes]
-        return Additive.linearised(design, residuals, weights, np.ones((len(rows), 1)))
+        # Rounded up, the number of knots gives most comparisons the same slabs, which they share.
+        n_knots = 1 << (len(maps) - 1).bit_length()
+        return in_slabs(of_slab, len(variance), slab_size(blocks.design.with_offsets, 2 * n_knots))
 
     def calibrated(
         self, traces: Traces | None, rank: Floats, emphasis: Floats | None = None

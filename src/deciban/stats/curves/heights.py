@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from ..._numerics.codes import members
-from ..._numerics.genewise import of_genes, shared_if_equal, sliced, widened
+from ..._numerics.genewise import of_genes, shared_if_equal, widened
 from ..._types import Bools, Floats
 from ..covariance import Covariance, JointContrast
 from ..design import Design
@@ -21,6 +21,7 @@ from .area import area_under, heights_at
 from .gap import Gap
 from .layout import Layout
 
+_LEANING = 1.0  # the precision of the log ratio of neighbouring knots: each is worth one count
 _LEANING_IN_TESTS = 0.02  # hardly moves a knot with counts, yet keeps an empty one finite
 
 
@@ -59,18 +60,16 @@ class Curves:
         varies: Bools,
         *,
         keep_residuals: bool = False,
-        leaning: float = 1.0,
     ) -> Self:
-        """Fit the `values` of the genes that vary. `leaning` multiplies the penalty on steps."""
-        steps = layout.steps(design.matrix.shape[1])
-        design = replace(design, steps=None if steps is None else steps * np.sqrt(leaning))
+        """Fit the `values` of the genes that vary."""
+        design = _leaning(design, layout, _LEANING)
         mean, se = (np.empty((layout.curve_rows[-1].stop, len(varies))) for _ in range(2))
         starts = np.r_[0, np.flatnonzero(varies)[1:], len(varies)]
 
         def describe(covariance: Covariance, regression: Regression, genes: slice) -> _Compared:
             heights, wide = _heights(layout, regression), slice(*starts[[genes.start, genes.stop]])
             places = slice(layout.n_means), slice(layout.n_means, None)
-            drawn = _drawn(covariance, layout, regression, genes, heights)
+            drawn = _drawn(covariance, layout, regression, heights)
             for rows, curves in zip(places, drawn, strict=False):
                 for whole, part in zip((mean, se), curves, strict=True):
                     widened(part, varies[wide], out=whole[rows, wide])
@@ -91,7 +90,7 @@ class Curves:
         return cls(fit, layout, mean, se, varies)
 
     def for_pvalues(self, values: Family) -> Self:
-        """Return the curves that p-values read, given the `values` that these were fitted to.
+        """Return the curves with the fit that p-values read, given the `values` of these.
 
         Leaning smooths a gap but not its errors, which makes p-values too large. So independent
         rows are fitted again with little of it. Small pools of subjects' cells need it all.
@@ -99,8 +98,14 @@ class Curves:
         design = self.fit.covariance.design
         if design.steps is None or not values.leans or design.subject is not None:
             return self
-        method, varies = self.fit.method, self.varies
-        return self.of(values, design, method, self.layout, varies, leaning=_LEANING_IN_TESTS)
+        layout, method = self.layout, self.fit.method
+
+        def describe(covariance: Covariance, regression: Regression, genes: slice) -> _Compared:
+            return _compared(covariance, layout, regression, _heights(layout, regression))
+
+        design = _leaning(design, layout, _LEANING_IN_TESTS)
+        fit = fit_model(values, design, method, n_means=layout.n_means, describe=describe)
+        return replace(self, fit=fit)
 
     @property
     def n(self) -> Floats:
@@ -167,6 +172,12 @@ class Curves:
         if not layout.about_mean:  # from the first knot at which each gene has a value
             return first - first[np.isnan(first).argmin(axis=0), np.arange(first.shape[1])]
         return first - area_under(x, first).signed / area_under(x, first * 0 + 1).signed
+
+
+def _leaning(design: Design, layout: Layout, precision: float) -> Design:
+    """Return the design with a prior of this precision on the steps between its knots."""
+    steps = layout.steps(design.matrix.shape[1])
+    return replace(design, steps=None if steps is None else steps * np.sqrt(precision))
 
 
 @dataclass(frozen=True)
@@ -239,21 +250,12 @@ def _compared(
 
 
 def _drawn(
-    covariance: Covariance,
-    layout: Layout,
-    regression: Regression,
-    genes: slice,
-    heights: list[_Heights],
+    covariance: Covariance, layout: Layout, regression: Regression, heights: list[_Heights]
 ) -> Iterator[tuple[Floats, Floats]]:
     """Yield the heights and their standard errors: of the groups, and then of any rests."""
     errors = heights
     if regression.design.n_offsets and layout.baseline is None:  # offsets add to a mean's error
-        values, design = sliced(covariance.values, genes), covariance.design
-        solution = values.at(design, regression.solution.coefficients[: design.plan.size])
-        marginal = Additive.linearised(
-            design, values.residuals(solution), solution.weights, values.n
-        )
-        errors = _heights(layout, marginal)
+        errors = _heights(layout, _marginal(regression, covariance.design))
     elif regression.design.n_offsets:
         errors = [replace(curves, wald=curves.means.variance) for curves in heights]
     for curves, error in zip(heights, errors, strict=True):
@@ -261,3 +263,13 @@ def _drawn(
         variance = error.means.observed_variance / error.means.variance * error.wald
         variance = np.minimum(variance, regression.values.largest_variance)
         yield curves.means.height * unit, np.sqrt(variance) * unit
+
+
+def _marginal(regression: Regression, design: Design) -> Regression:
+    """Return a fit with offsets as one of the `design` without, which leaves them in the noise."""
+    values, rows = regression.values, slice(design.n_rows)
+    coefficients = regression.solution.coefficients.copy()
+    coefficients[design.plan.size :] = 0
+    solution = values.at(regression.design, coefficients)
+    residuals, weights = values.residuals(solution)[rows], shared_if_equal(solution.weights[rows])
+    return Additive.linearised(design, residuals, weights, values.n[rows])

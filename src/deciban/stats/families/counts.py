@@ -33,7 +33,8 @@ _SIDE = 0.5  # of the greatest covariance with a contrast, from which a row is o
 
 def informative(total: Floats) -> Bools:
     """Pick the genes with enough counts to show their variance. In shallow data, the strongest."""
-    strongest = np.sort(total)[-2 * MIN_GENES :][0]
+    weaker = max(len(total) - 2 * MIN_GENES, 0)
+    strongest = np.partition(total, weaker)[weaker]
     return total >= min(ENOUGH_COUNTS, strongest * (1 - 1e-5))
 
 
@@ -79,7 +80,7 @@ class Counts(Family):
     def n_genes(self) -> int:
         return self.seen.shape[1]
 
-    @property
+    @lazy
     def average(self) -> Floats:
         return np.log(self.total / self.sizes.sum(axis=0))
 
@@ -87,7 +88,7 @@ class Counts(Family):
     def origin(self) -> Floats:
         return np.zeros(1)
 
-    @property
+    @lazy
     def informative(self) -> Bools:
         return informative(self.total)
 
@@ -136,6 +137,9 @@ class Counts(Family):
             start = starting_point(design, *likelihood.starting_terms(guess, sizes, dispersion))
             if design.is_saturated:
                 return start
+        if not self.dispersion.any() and design.collapsed is not None:  # Poisson counts add up
+            design, in_row = design.collapsed
+            data = in_row @ self.counts, in_row @ self.sizes, np.zeros(1)
 
         def derivatives(coefficients: Floats, *data: Floats) -> tuple[Floats, Floats]:
             return likelihood.slope_and_curvature(_rates(design, coefficients), *data)

@@ -127,8 +127,7 @@ class ConditionSums:
 
     @lazy
     def variance(self) -> Floats:
-        information = self(self.weights)
-        return inverted(information, information)
+        return inverted(self(self.weights))
 
     @property
     def basics(self) -> tuple[Floats, Floats, Floats]:

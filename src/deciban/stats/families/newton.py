@@ -7,16 +7,14 @@ import numpy as np
 from ..._numerics.elementwise import fused
 from ..._numerics.elimination import Factored
 from ..._numerics.genewise import of_genes
-from ..._types import Floats
+from ..._types import Floats, Ints
 from ..design import Design
-from .base import appended
 
 TOLERANCE = 5e-3  # of the last step, in the log of a mean. Its square is the error.
 ROUGH = 0.1  # a last step that is short enough if only the residuals of a fit are wanted
 _LONGEST_STEP = 1.5  # Newton's method on a logistic curve overshoots only from further away
 _GAIN = 0.2  # of the tolerance: a step that lowers the deviance by less is the last
 _MOST_STEPS = 60  # only a mean that runs off to zero takes as many
-_STEP_PRECISION = 1.0  # of the log ratio of neighbouring knots: a neighbour is worth one count
 
 
 def maximise(
@@ -31,39 +29,48 @@ def maximise(
     `derivatives(coefficients, *data)` gives the first derivative of each row's log likelihood
     along its linear predictor, and minus the second. The arrays of `data` have the genes last.
     """
-    coefficients, moving, genes = start.copy(), start, np.arange(start.shape[1])
-    distinct_rows, place = design.distinct
+    coefficients, moving = np.empty(start.shape), start
+    genes: Ints | slice = slice(None)
     for _ in range(_MOST_STEPS):
         slope, curvature = derivatives(moving, *data)
-        step = newton_step(design, curvature, slope, moving)
-        change = distinct_rows @ step
+        score = design.backward @ slope
+        step = newton_step(design, curvature, score, moving)
+        change = design.distinct[0] @ step
         length = np.maximum(change.max(axis=0), -change.min(axis=0))
-        moving = moving + step * (_LONGEST_STEP / np.maximum(length, _LONGEST_STEP))
-        coefficients[:, genes] = moving
         # A mean that has next to no counts can move far and gain nothing (Newton's decrement).
-        gain = np.einsum("rg,rg->g", slope, change[place])
+        gain = np.einsum("cg,cg->g", score, step)
         unsettled = (length > tolerance) & (np.abs(gain) > tolerance * _GAIN)
+        if (length > _LONGEST_STEP).any():
+            step *= _LONGEST_STEP / np.maximum(length, _LONGEST_STEP)
+        moving = np.add(step, moving, out=step)
+        if unsettled.all():
+            continue
+        coefficients[:, genes] = moving
         if not unsettled.any():
-            break
-        if not unsettled.all():  # go on with only the genes that still move
-            genes, moving = genes[unsettled], of_genes(moving, unsettled)
-            data = tuple(of_genes(array, unsettled) for array in data)
+            return coefficients
+        # Go on with only the genes that still move.
+        genes, moving = np.arange(start.shape[1])[genes][unsettled], of_genes(moving, unsettled)
+        data = tuple(of_genes(array, unsettled) for array in data)
+    coefficients[:, genes] = moving
     return coefficients
 
 
-def newton_step(design: Design, curvature: Floats, slope: Floats, start: Floats) -> Floats:
-    """Return the step from `start`, given each row's derivatives of the log likelihood.
+def newton_step(
+    design: Design, curvature: Floats, score: Floats, start: Floats | None = None
+) -> Floats:
+    """Return the step from `start`, or from zero.
+
+    `score` is the log likelihood's slope along each coefficient, and `curvature` that of each row.
 
     Between knots, a log-linear mean extrapolates: a few counts beside some zeros send a knot far
     up or down. A normal prior on the steps between knots lets such a knot lean on its neighbours.
     """
-    if design.steps is not None:
-        count, steps = design.steps.shape[0], design.steps @ start
-        curvature = appended(curvature, _STEP_PRECISION, count)
-        slope = appended(slope, 0, count)
-        slope[len(slope) - count :] = -_STEP_PRECISION * steps
-        design = design.with_steps
-    return Factored.of(design.plan, curvature).solve(design.backward @ slope)
+    if design.steps is None:
+        return Factored.of(design.plan, curvature).solve(score)
+    equations = design.penalised
+    entries = equations.pairs.affine(curvature, equations.penalty)
+    score = score if start is None else equations.gradient.affine(start, score)
+    return Factored.of_entries(equations.plan, entries).solve(score)
 
 
 @fused
@@ -77,4 +84,4 @@ def towards_overall(values: Floats, overall: Floats, information: Floats) -> Flo
 
 def starting_point(design: Design, weights: Floats, weighted_logs: Floats) -> Floats:
     """Return the weighted least squares fit to the logs of each row's rate."""
-    return newton_step(design, weights, weighted_logs, np.zeros((design.plan.size, 1)))
+    return newton_step(design, weights, design.backward @ weighted_logs)

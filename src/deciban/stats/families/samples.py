@@ -38,8 +38,8 @@ class SampleCounts(Counts):
 
     factor: float = field(default=1.0, kw_only=True)
     """How many times as much as counting alone a typical gene with few counts varies."""
-    n_penalties: int = field(default=0, kw_only=True)
-    """How many of the last rows are those of `with_ridge`."""
+    without_ridge: "SampleCounts | None" = field(default=None, kw_only=True)
+    """The samples alone, if `with_ridge` has appended rows to them."""
 
     name = "counts of samples"
     default_covariance = "unequal"
@@ -67,21 +67,20 @@ class SampleCounts(Counts):
     @lazy
     def stabilised(self) -> Stabilised:
         """The counts as the tests see them."""
-        rows = slice(len(self.seen) - self.n_penalties)
+        if (samples := self.without_ridge) is not None:
+            return samples.stabilised.with_ridge(self.sizes[len(samples.seen) :])
         # A sample's given weight has multiplied its counts and its size, and `share` undoes that.
-        counts, share = self.seen[rows], self.share[rows]
         return Stabilised.of(
-            counts if (share == 1).all() else counts * share,
-            shared_if_equal(self.sizes[rows]) * share,
-            weights=1 / share,
-            penalties=self.sizes[rows.stop :],
+            self.seen if (self.share == 1).all() else self.seen * self.share,
+            shared_if_equal(self.sizes) * self.share,
+            weights=1 / self.share,
             dispersion=self.dispersion,
             factor=self.factor,
             added_rate=self.added,
         )
 
     def with_ridge(self, precision: Floats, n_subjects: int) -> Self:
-        return replace(super().with_ridge(precision, n_subjects), n_penalties=n_subjects)
+        return replace(super().with_ridge(precision, n_subjects), without_ridge=self)
 
     def solve(
         self, design: Design, *, start: Floats | None = None, tolerance: float | None = None

@@ -13,16 +13,18 @@ one count no transform can make the noise constant. There the weights follow the
 this a quasi-likelihood that ends in Poisson regression.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from ..._numerics.genewise import weighted_sum
+from ..._numerics.threads import lazy
 from ..._types import Bools, Floats
 from ..design import Design
 from ..regression import Solution
 from . import transform
+from .base import appended
 from .newton import maximise, starting_point, towards_overall
 
 _ONLY_ADDED = 1.5  # times the added count: a mean below it has no counts of its own
@@ -50,7 +52,7 @@ class StabilisedSolution(Solution):
 
 @dataclass(frozen=True)
 class Stabilised:
-    """Stabilised counts. The last rows of a design with offsets are penalties, and have none."""
+    """Stabilised counts. The last rows of a design with offsets are penalties, and hold zeros."""
 
     values: Floats
     """T of each count at the common depth, as rows by genes."""
@@ -71,7 +73,6 @@ class Stabilised:
         depths: Floats,
         *,
         weights: Floats,
-        penalties: Floats,
         dispersion: Floats,
         factor: float,
         added_rate: Floats,
@@ -85,7 +86,14 @@ class Stabilised:
         )
         if (weights != 1).any():
             precision = precision * weights
-        return cls(values, precision, penalties, dispersion, np.log(depth), added)
+        return cls(values, precision, np.zeros((0, 1)), dispersion, np.log(depth), added)
+
+    def with_ridge(self, penalties: Floats) -> Self:
+        """Append a row for each of these `penalties`."""
+        values, weights = (
+            appended(rows, 0, len(penalties)) for rows in (self.values, self.weights)
+        )
+        return replace(self, values=values, weights=weights, penalties=penalties)
 
     def solve(
         self,
@@ -96,65 +104,71 @@ class Stabilised:
         known: Floats | None = None,
     ) -> StabilisedSolution:
         """Find the best coefficients. Each row's linear predictor may have a `known` part."""
-        rows, n_rows = design, len(self.values)
-        weight: Floats = self.weights
-        total: Floats = weight * self.values
+        rows, weight, total = design, self.weights, self._total
         if known is None and design.collapsed is not None:  # equal rows need only their sums
             rows, in_row = design.collapsed
-            total, weight, n_rows = in_row @ total, in_row @ weight, rows.n_rows
-        shift = self.log_depth if known is None else self.log_depth + known[:n_rows]
+            total, weight = in_row @ total, in_row @ weight
+        shift = self.log_depth if known is None else self.log_depth + known
 
         def derivatives(
             coefficients: Floats, shift: Floats, penalties: Floats, *data: Floats
         ) -> tuple[Floats, Floats]:
-            predictor = rows.forward @ coefficients
-            slope, curvature = transform.slope_and_curvature(predictor[:n_rows] + shift, *data)
-            return _above(slope, -penalties * predictor[n_rows:]), _above(curvature, penalties)
+            link = transform.link_of_rows(rows.forward.affine(coefficients, shift), self.dispersion)
+            slope, curvature = transform.slope_and_curvature(*link, *data)
+            of_penalties = -penalties * self._offsets(coefficients)
+            return _ending_in(slope, of_penalties), _ending_in(curvature, penalties)
 
         if start is None:
             start = self._start(rows, total, weight, shift)
             if rows.is_saturated:
                 return self.at(design, start, known)
-        data = shift, self.penalties, total, weight, self.dispersion
+        data = shift, self.penalties, total, weight
         return self.at(design, maximise(rows, start, derivatives, data, tolerance), known)
+
+    @lazy
+    def _total(self) -> Floats:
+        return self.weights * self.values
+
+    def _offsets(self, coefficients: Floats) -> Floats:
+        return coefficients[len(coefficients) - len(self.penalties) :]
 
     def _start(self, design: Design, total: Floats, weight: Floats, shift: Floats) -> Floats:
         """Fit the level that each row would have on its own."""
         means: Floats = total / np.maximum(weight, 1e-300)
         if not design.is_saturated:
             overall = total.sum(axis=0) / weight.sum(axis=0)
-            information = transform.starting_terms(overall, self.dispersion, self.added)[1]
-            means = towards_overall(means, overall, weight * information)
-        level, information = transform.starting_terms(means, self.dispersion, self.added)
-        logs = _above(weight * information * (level - shift), 0 * self.penalties)
-        return starting_point(design, _above(weight * information, self.penalties), logs)
+            means = towards_overall(means, overall, self._own_level(overall, weight)[1])
+        level, information = self._own_level(means, weight)
+        logs = information * (level - shift)
+        return starting_point(design, _ending_in(information, self.penalties), logs)
+
+    def _own_level(self, mean: Floats, weight: Floats) -> tuple[Floats, Floats]:
+        """Return the level at which T has this mean, and the information of a row there."""
+        level = transform.own_level(mean, self.dispersion, self.added)
+        _, slope, precision = transform.link_of_rows(level, self.dispersion)
+        return level, transform.precision_and_information(slope, precision, weight)[1]
 
     def at(
         self, design: Design, coefficients: Floats, known: Floats | None = None
     ) -> StabilisedSolution:
         """Return the fitted values of T, with their precision and information."""
-        if known is None and design.collapsed is not None:
-            distinct_rows, place = design.distinct
-            level, offsets = distinct_rows @ coefficients + self.log_depth, self.penalties
-            terms = transform.fitted_terms(level, self.dispersion)
-            mean, precision, information = (rows[place] for rows in terms)
-        else:
-            predictor = design.forward @ coefficients + (0 if known is None else known)
-            predictor, offsets = np.split(predictor, [len(self.values)])
-            level = predictor + self.log_depth
-            mean, precision, information = transform.fitted_terms(level, self.dispersion)
+        repeats = known is None and design.collapsed is not None
+        rows, place = design.distinct if repeats else (design.forward, slice(None))
+        level = rows.affine(coefficients, self.log_depth + (0 if known is None else known))
+        link = transform.link_of_rows(level, self.dispersion)
+        mean, slope, precision = (term[place] for term in link)
+        precision, information = transform.precision_and_information(slope, precision, self.weights)
         return StabilisedSolution(
             coefficients,
-            fitted=_above(mean, offsets),
-            weights=_above(self.weights * information, self.penalties),
-            precision=_above(self.weights * precision, self.penalties),
+            fitted=_ending_in(mean, self._offsets(coefficients)),
+            weights=_ending_in(information, self.penalties),
+            precision=_ending_in(precision, self.penalties),
         )
 
     def residuals(self, solution: Solution) -> Floats:
         """Return the residuals in units of the noise. That of a penalty is minus its offset."""
         assert isinstance(solution, StabilisedSolution)
-        values = _above(self.values, 0 * self.penalties)
-        return (values - solution.fitted) * np.sqrt(solution.precision)
+        return transform.standardised(self.values, solution.fitted, solution.precision)
 
     def explained(self, solution: Solution, smaller: Solution) -> Floats:
         """Return the squared distance of a fit from a smaller model's, in that one's noise."""
@@ -162,13 +176,13 @@ class Stabilised:
         return weighted_sum(smaller.precision, (solution.fitted - smaller.fitted) ** 2)
 
     def has_counts(self, solution: Solution) -> Bools:
-        """Mark the rows that have any counts, or whose mean is more than the added count's."""
+        """Mark the samples that have any counts, or whose mean is more than the added count's."""
         least = transform.stabilise(_ONLY_ADDED * self.added, self.dispersion)
-        return np.maximum(self.values, solution.fitted[: len(self.values)]) > least
+        samples = slice(len(self.values) - len(self.penalties))
+        return (self.values[samples] > least) | (solution.fitted[samples] > least)
 
 
-def _above(rows: Floats, more: Floats) -> Floats:
-    """Return rows by genes with some more below them, if there are any."""
-    if not len(more):
-        return rows
-    return np.vstack([rows, np.broadcast_to(more, (len(more), rows.shape[1]))])
+def _ending_in(rows: Floats, last: Floats) -> Floats:
+    """Overwrite the last rows, which are those of the penalties, and return all."""
+    rows[len(rows) - len(last) :] = last
+    return rows
