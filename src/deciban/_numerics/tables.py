@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from .._types import Floats, Ints
-from .elementwise import fused, is_compiling, log1p, where
+from .elementwise import fused, is_compiling, log, where
 from .genewise import in_slabs
 
 DEGREE = 5  # of each piece. Callers choose a step for which that gives the digits that they need.
@@ -78,7 +78,7 @@ def tabulated(function: Callable[[Floats], Floats], x: Floats, step: float) -> F
 
 @fused
 def _position(x: Floats, step: float) -> Floats:
-    return log1p(where(x < np.inf, x, np.nan)) / step
+    return log(where(x < np.inf, 1 + x, np.nan)) / step
 
 
 def _steps(position: Floats) -> Ints:

@@ -57,10 +57,7 @@ def samples(study: Study, values: Values, rows: Rows, sums: Reduction | None) ->
     family = _weighted(counts, present, factors, given_weights(study, rows))
 
     mean = group_means(table, raw, divisors=factors)
-    if sums is None:
-        seen = shares_above_zero(table, raw)
-    else:
-        seen = of_genes(detected(rows, sums), tested)
+    seen = shares_above_zero(table, raw) if sums is None else of_genes(detected(rows, sums), tested)
     summary = _summary(mean, seen, varies[tested] & (family.total > 0), depths)
     return Observed(design_of(analysis), family, summary.with_caveat(sizes.caveat))
 

@@ -16,7 +16,7 @@ from .sums import Sums
 
 SPARSE_TILE = 1 << 22  # entries: a few milliseconds, so that threads share the work evenly
 DENSE_TILE = 1 << 18  # elements: as float64, about a core's cache
-KERNEL_TILE = 1 << 22  # elements for the dense kernel, which makes no temporary arrays
+KERNEL_TILE = 1 << 21  # elements for the dense kernel, which makes no temporary arrays
 TILE_SUMS = 1 << 19  # strata times genes in the result of one tile
 DENSE_ROWS = 1024  # in a dense tile, so that even a matrix of few genes has tiles for each thread
 NARROWEST = 256  # genes in a dense tile: shorter pieces of rows are slow to fetch from memory

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .._numerics.elementwise import exp, formula, fused, log, log1p
+from .._numerics.elementwise import exp, formula, fused, log
 from .._types import Floats
 
 LOG2 = 1 / np.log(2)  # takes a natural log to log2
@@ -76,5 +76,5 @@ def _lower_limit(first: Floats, second: Floats, quantile: Floats, extra: Floats)
     squared quantile. With u = quantile / sqrt(y), the forms below solve that to within 5%.
     """
     u, v = quantile / np.sqrt(first), quantile / np.sqrt(second + _HALF)
-    down_squared, up = u * u * (1 + u / 3 + u * u / 6), log1p(v + v * v / 3)
+    down_squared, up = u * u * (1 + u / 3 + u * u / 6), log(1 + v + v * v / 3)
     return log(first / (second + _HALF)) - np.sqrt(down_squared + up * up + extra)

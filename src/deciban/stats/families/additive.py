@@ -180,7 +180,7 @@ class Additive(Family):
         return (self.values - solution.fitted) * np.sqrt(self.weights)
 
     def squares(self, solution: Solution) -> Floats:
-        return self.residuals(solution) ** 2 + self.moments[0]
+        return self.weights * (self.values - solution.fitted) ** 2 + self.moments[0]
 
     def _powers_in_conditions(self, design: Design) -> tuple[Floats, Floats]:
         """Return each row's sums of squares and of fourth powers, about its condition's mean.
@@ -194,9 +194,12 @@ class Additive(Family):
         shift = self.values - (in_condition @ (weights * self.values) / total)[condition]
         (m2, m3, m4), square = self.moments, shift * shift
         m2, between = m2 + self.along_slopes, weights * square
-        fourth_powers = m4 + 4 * shift * m3 + square * (6 * m2 + between)
-        mean_weight = total / np.maximum(in_condition @ self.n, 1)
-        return m2 + between, fourth_powers * mean_weight[condition]
+        fourth_powers = square * between
+        if m2.any():
+            fourth_powers += m4 + 4 * shift * m3 + 6 * m2 * square
+            between += m2
+        fourth_powers *= (total / np.maximum(in_condition @ self.n, 1))[condition]
+        return between, fourth_powers
 
     def summarise_residuals(self, regression: Regression) -> Residuals:
         ss, df = regression.squares.sum(axis=0), regression.df

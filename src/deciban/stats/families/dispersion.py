@@ -51,7 +51,8 @@ def _by_moments(design: Design, samples: Counts, genes: Ints) -> Floats:
     """
 
     def of_slab(run: slice) -> Floats:
-        slab = sliced(samples, genes[run])
+        some = genes[run]  # NumPy picks genes faster from their span than from all
+        slab = sliced(sliced(samples, slice(some[0], some[-1] + 1)), some - some[0])
         if design.n_offsets:
             slab = slab.with_ridge(np.zeros(1), design.n_offsets)
         coefficients = slab.maximum_likelihood(design, tolerance=ROUGH)

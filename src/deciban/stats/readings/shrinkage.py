@@ -14,7 +14,7 @@ from typing import Self
 
 import numpy as np
 
-from ..._numerics.elementwise import formula, fused, log, log1p, where
+from ..._numerics.elementwise import formula, fused, log, where
 from ..._types import Floats, Ints
 
 # Errors and widths are relative to a comparison's typical error, so no unit matters. A gene beyond
@@ -115,7 +115,8 @@ def _coordinates(effect: Floats, error: Floats) -> tuple[Floats, Floats, Floats]
     """Return each gene's log error, its log(1 + |t|), and 1. A gene that lacks them gets zeros."""
     t = np.abs(effect) / error
     counted = (t < np.inf) & (error < np.inf)
-    return log(where(counted, error, 1.0)), log1p(where(counted, t, 0.0)), where(counted, 1.0, 0.0)
+    log_error, log1p_t = log(where(counted, error, 1.0)), log(where(counted, 1 + t, 1.0))
+    return log_error, log1p_t, counted * 1.0
 
 
 @fused
