@@ -136,7 +136,7 @@ def references(draws):
 def strains(rng, pools, sizes):
     """Some replicates of both yeast strains, and the log2 fold changes in all the others."""
     shuffled = [rng.permutation(pool) for pool in pools]
-    used, others = zip(*map(np.split, shuffled, np.transpose([sizes])), strict=True)
+    used, others = zip(*map(np.split, shuffled, np.transpose([sizes]), strict=False), strict=True)
     first, second = ((rows / rows.sum(axis=1, keepdims=True)).mean(axis=0) for rows in others)
     effect = np.log2(second / first)
     return np.vstack(used), effect - np.median(effect)

@@ -9,7 +9,5 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: |
-            3.11
-            3.14
+          python-version-file: .python-version
       - run: bash .ci/run

@@ -2,9 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+from typing import Any
 
 _SHARED = {
     "groups": """\
@@ -116,7 +114,7 @@ show
 }
 
 
-def documented(function: Function) -> Function:
+def documented[Function: Callable[..., Any]](function: Function) -> Function:
     """Fill the `{placeholders}` that stand alone on a line of the docstring."""
     lines = inspect.cleandoc(function.__doc__ or "").splitlines()
     function.__doc__ = "\n".join(

@@ -6,11 +6,9 @@ import sys
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, SupportsInt, TypeVar
+from typing import Any, SupportsInt
 
 from ._settings import settings
-
-Item = TypeVar("Item")
 
 _PATIENCE = 2  # seconds before a progress bar appears
 _FEWEST_STEPS = 4  # with fewer, a bar says too little to be worth importing tqdm
@@ -85,7 +83,7 @@ def progress_options() -> dict[str, Any]:
     return {"desc": "deciban", "delay": _PATIENCE, "leave": False, "disable": not settings.progress}
 
 
-def with_progress(items: Iterable[Item], total: int, unit: str = "block") -> Iterable[Item]:
+def with_progress[Item](items: Iterable[Item], total: int, unit: str = "block") -> Iterable[Item]:
     """Show a progress bar while `total` items are taken, if that proves slow."""
     if total < _FEWEST_STEPS:
         return items

@@ -8,11 +8,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
-
-Formula = TypeVar("Formula", bound=Callable[..., Any])
 
 COMPILE_ABOVE = 3_000_000  # elements: NumPy is done with fewer before numba has loaded
 MOST_ARGUMENTS = 12  # of a formula that gets a loop
@@ -47,7 +45,7 @@ def is_compiling() -> bool:
     return _compiling.get()
 
 
-def formula(function: Formula) -> Formula:
+def formula[Formula: Callable[..., Any]](function: Formula) -> Formula:
     """Mark a function that fused formulas may call.
 
     It may use arithmetic, NumPy's simple ufuncs, other functions with this mark, and the `exp`,
@@ -57,7 +55,7 @@ def formula(function: Formula) -> Formula:
     return function
 
 
-def fused(function: Formula) -> Formula:
+def fused[Formula: Callable[..., Any]](function: Formula) -> Formula:
     """Mark a formula that becomes one compiled loop while `compiling` is on.
 
     It takes up to `MOST_ARGUMENTS` floats or arrays of floats, which broadcast to rows by genes,

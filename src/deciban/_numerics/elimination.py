@@ -6,6 +6,7 @@ share no row, as groups and subjects do not, go in one step. That keeps the work
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +17,6 @@ from .codes import as_slice, rows_by_size
 from .elementwise import formula, fused, where
 from .operator import Operator
 from .products import Products, Sweep, suits_kernels
-from .threads import lazy
 
 MOST_PRODUCTS = 20_000_000  # in one factorisation: about 490 columns that all share rows
 _DEPENDENT = 1e-11  # of a column's square, left after the earlier columns
@@ -68,13 +68,13 @@ class Elimination:
         self.pairs = Operator(self._pairs(matrix))
         """Entries by rows. It takes the rows' weights to the normal equations."""
 
-    @lazy
+    @cached_property
     def to_variances(self) -> Operator:
         """The operator from the entries of the coefficients' covariance to each row's variance."""
         twice = np.where(np.arange(self.n_entries) < self.size, 1, 2)
         return Operator(self.pairs.matrix.T * twice)
 
-    @lazy
+    @cached_property
     def listed(self) -> tuple[Ints, Ints, Ints, Ints]:
         """The pivots, scalings and updates of all steps, and where each step starts in those."""
         columns = np.arange(self.size, dtype=np.uint32)
@@ -203,7 +203,7 @@ class Factored:
             step.update.subtract(gram, lower, gram)
         return cls(plan, lower)
 
-    @lazy
+    @cached_property
     def kept(self) -> Bools:
         """Columns by genes: whether the column was kept."""
         return self.lower[: self.plan.size] > 0
@@ -222,7 +222,7 @@ class Factored:
         plan.backward.subtract(out, lower, out, compiled=plan.compiled)
         return out
 
-    @lazy
+    @cached_property
     def inverse(self) -> Floats:
         """The inverse, at the plan's entries only (Takahashi's recurrence)."""
         if self.plan.n_entries == self.plan.size:

@@ -4,16 +4,13 @@ from collections.abc import Callable
 from dataclasses import fields, is_dataclass, replace
 from functools import partial, reduce
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._types import Bools, Floats, Ints
 from .threads import each_thread, in_threads, spans
-
-Record = TypeVar("Record")
-Kind = TypeVar("Kind", bound=np.generic)
 
 SLAB = 1 << 18  # elements in one array of a slab of genes: with fewer, threads queue for the GIL
 _NARROWEST = 64  # genes, below which loops are mostly overhead
@@ -22,7 +19,7 @@ _VECTOR = 16  # genes that a compiled loop takes at once
 _LIGHT_WORK = 1 / 8  # of a formula's time for each element, that a mere copy or sum takes
 
 
-def of_genes(array: NDArray[Kind], genes: slice | Ints | Bools) -> NDArray[Kind]:
+def of_genes[Kind: np.generic](array: NDArray[Kind], genes: slice | Ints | Bools) -> NDArray[Kind]:
     """Return some genes of an array, or the array itself if all genes share its values."""
     if array.shape[-1] == 1:
         return array
@@ -61,7 +58,7 @@ def widened(values: Floats, genes: Bools, out: Floats | None = None) -> Floats:
     return out
 
 
-def joined(
+def joined[Record](
     work: Callable[[slice], Record], runs: list[slice],
     whole: Callable[[Floats], Floats], put: Callable[[slice, Floats, Floats], Any],
 ) -> Record:  # fmt: skip
@@ -80,7 +77,7 @@ def joined(
     return records[0]
 
 
-def in_slabs(work: Callable[[slice], Record], n_genes: int, per_gene: float) -> Record:
+def in_slabs[Record](work: Callable[[slice], Record], n_genes: int, per_gene: float) -> Record:
     """Call `work` on runs of genes, on all cores, and join the arrays or dataclasses of arrays."""
     width = max(SLAB / per_gene, min(_NARROWEST, _LARGEST_SLAB * SLAB / per_gene))
     unit = _VECTOR if width >= _VECTOR else 1
@@ -95,12 +92,12 @@ def in_slabs(work: Callable[[slice], Record], n_genes: int, per_gene: float) -> 
     )
 
 
-def sliced(record: Record, genes: slice | Ints | Bools) -> Record:
+def sliced[Record](record: Record, genes: slice | Ints | Bools) -> Record:
     """Return a dataclass with only some genes in each of its arrays."""
     return _map(lambda array: of_genes(array, genes), record)
 
 
-def compacted(record: Record, genes: Bools) -> Record:
+def compacted[Record](record: Record, genes: Bools) -> Record:
     """Do as `sliced` does, but overwrite the arrays, so that they need not fit in memory twice."""
     kept = np.flatnonzero(genes)
 
@@ -132,7 +129,7 @@ def _map(function: Callable[..., Any], first: Any, *others: Any) -> Any:
     return replace(first, **{name: _map(function, *part) for name, part in parts.items()})
 
 
-def shared_if_equal(array: NDArray[Kind]) -> NDArray[Kind]:
+def shared_if_equal[Kind: np.generic](array: NDArray[Kind]) -> NDArray[Kind]:
     """Keep one gene's values if all genes have the same."""
     return array[..., :1] if (array == array[..., :1]).all() else array
 

@@ -38,7 +38,7 @@ class Operator:
         return matrix.data, matrix.indices.astype(np.uintp), matrix.indptr.astype(np.intp)
 
     @cached_property
-    def squared(self) -> "Operator":
+    def squared(self) -> Operator:
         """The operator whose entries are the squares of these."""
         return Operator(self.matrix.power(2), over_nan=self._over_nan)
 

@@ -1,6 +1,7 @@
 """Sums of products of rows, for a sparse pattern that all genes share."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 
 import numpy as np
@@ -9,7 +10,6 @@ from .._types import Floats, Ints
 from .codes import as_slice, members
 from .elementwise import is_compiling
 from .operator import Operator
-from .threads import lazy
 
 _COMPILE_ABOVE = 5_000  # products for each gene, from which loading numba pays
 _NEARBY = 224  # products: those of eight pivots with seven neighbours
@@ -28,11 +28,11 @@ class Products:
     left: Ints
     right: Ints
 
-    @lazy
+    @cached_property
     def _factors(self) -> tuple[Ints | slice, Ints | slice]:
         return as_slice(self.left), as_slice(self.right)
 
-    @lazy
+    @cached_property
     def _summing(self) -> tuple[Ints | slice, Operator | None]:
         """The distinct targets and, if any repeats, the operator that sums the products of each."""
         targets, place = np.unique(self.target, return_inverse=True)
@@ -40,7 +40,7 @@ class Products:
             return as_slice(self.target), None
         return as_slice(targets), Operator(members(place), over_nan=len(targets) > 1)
 
-    @lazy
+    @cached_property
     def listed(self) -> Ints:
         """A row of three indices for each product, for a kernel.
 
@@ -70,7 +70,7 @@ class Sweep:
 
     updates: list[Products]
 
-    @lazy
+    @cached_property
     def listed(self) -> Ints:
         return np.concatenate([np.empty((0, 3), np.uint32), *(u.listed for u in self.updates)])
 

@@ -8,27 +8,14 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache, cached_property
+from functools import cache
 from threading import Lock
-from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 from .._settings import settings
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-
-class lazy(cached_property[Result]):
-    """A cached property without the lock of Python 3.11, on which threads would queue."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        super().__set_name__(owner, name)
-        self.lock: Any = nullcontext()
-
 
 # Work that is already one of several threads may only start its share of further threads.
 _share: ContextVar[int | None] = ContextVar("share", default=None)
@@ -70,7 +57,7 @@ def serial_blas() -> Iterator[None]:
         _holding_blas.release()
 
 
-def in_threads(
+def in_threads[Item, Result](
     work: Callable[[Item], Result], items: Sequence[Item], threads: int | None = None
 ) -> Iterator[Result]:
     """Yield `work(item)` for each item in order, as `map` does, but from several threads.
@@ -81,7 +68,7 @@ def in_threads(
     return map(work, items) if threads <= 1 else ahead(work, items, threads, lead=2 * threads)
 
 
-def each_thread(work: Callable[[Item], None], items: Sequence[Item]) -> None:
+def each_thread[Item](work: Callable[[Item], None], items: Sequence[Item]) -> None:
     """Call `work` on every item, in any order, for its side effects such as filling arrays.
 
     The calling thread takes part, because its caches are warm.
@@ -104,7 +91,7 @@ def each_thread(work: Callable[[Item], None], items: Sequence[Item]) -> None:
         helper.result()
 
 
-def ahead(
+def ahead[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], threads: int, lead: int
 ) -> Iterator[Result]:
     """Yield `work(item)` in order, while up to `lead` later items are being worked on."""

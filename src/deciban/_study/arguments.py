@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self
 
 import numpy as np
 from anndata import AnnData
@@ -15,10 +15,10 @@ from .scale import Counts
 
 X_SCALES = ("linear", "log", "rank", "unit")
 
-XScale: TypeAlias = Literal["linear", "log", "rank", "unit"]
-Pairs: TypeAlias = Sequence[tuple[Hashable, Hashable]] | Literal["pairwise"] | None
-NoiseFrom: TypeAlias = AnnData | tuple[AnnData, str] | None
-Contrasts: TypeAlias = str | ArrayLike | Mapping[str, Any] | None
+type XScale = Literal["linear", "log", "rank", "unit"]
+type Pairs = Sequence[tuple[Hashable, Hashable]] | Literal["pairwise"] | None
+type NoiseFrom = AnnData | tuple[AnnData, str] | None
+type Contrasts = str | ArrayLike | Mapping[str, Any] | None
 
 
 @dataclass(frozen=True, kw_only=True)

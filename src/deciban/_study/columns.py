@@ -77,7 +77,7 @@ def find_labels(wanted: Sequence[Any], labels: Sequence[str], what: str, place: 
 def _number(item: Any) -> float | None:
     try:
         return float({"True": 1, "False": 0}.get(str(item), item))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
 
 

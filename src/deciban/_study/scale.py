@@ -1,13 +1,13 @@
 """What kind of values a matrix holds, and which estimator they call for."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
 from .._types import Floats
 
-Counts: TypeAlias = bool | Literal["samples", "cells"] | None
+type Counts = bool | Literal["samples", "cells"] | None
 
 # Counts are shallow if a typical gene has fewer than this many where it is detected. Droplets
 # have 1 to 3, and bulk samples have hundreds. Near it, both estimators give the same answer.

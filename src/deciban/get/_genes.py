@@ -1,7 +1,7 @@
 """Genes by name and by rank."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,8 +15,8 @@ from .._types import Ints
 from ._marker_scores import group_markers
 from ._ranking import best_first, best_in_turns
 
-Genes: TypeAlias = str | Sequence[str] | None
-Labels: TypeAlias = Hashable | Sequence[Hashable] | None
+type Genes = str | Sequence[str] | None
+type Labels = Hashable | Sequence[Hashable] | None
 
 
 def gene_names(adata: AnnData, gene_symbols: str | None) -> pd.Index:

@@ -1,7 +1,7 @@
 """What the plots share: which comparisons to show, what is a discovery, and the colours."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -18,8 +18,6 @@ from ._wording import comparison_title
 MOST_COMPARISONS = 12  # comparisons get a panel each; more are folded into one
 DECISIVE = 20  # decibans, or odds of 100 to 1, which Jeffreys called decisive
 ALPHA = 0.05  # the customary false discovery rate
-
-_Array = TypeVar("_Array", Floats, Bools)
 
 
 def strongest_of(stored: Stored, comparisons: Ints, genes: Ints) -> Ints:
@@ -41,7 +39,9 @@ def comparison_panels(stored: Stored, comparisons: Ints, ax: Any) -> list[tuple[
     ]
 
 
-def gather(values_in: Callable[[Ints], _Array], comparison_of_gene: Ints) -> _Array:
+def gather[Array: (Floats, Bools)](
+    values_in: Callable[[Ints], Array], comparison_of_gene: Ints
+) -> Array:
     """Pick each gene's value from the comparison that `comparison_of_gene` names for it.
 
     `values_in` gives a statistic of some comparisons, as comparisons by genes.

@@ -1,16 +1,14 @@
 """What a fit says about a hypothesis: first a contrast, and with its error an estimate."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Self, TypeVar
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from .._numerics.elementwise import fused, where
-from .._numerics.threads import lazy
 from .._types import Floats
 from .ratios import Ratio
-
-Record = TypeVar("Record", bound="Contrast | Estimate | Ratio")
 
 BATCH = 1 << 17  # comparisons times genes at once: few enough for the cache, enough for threads
 _CLEAR = 1.95  # standard errors: just short of what is significant at any degrees of freedom
@@ -75,12 +73,12 @@ class Estimate:
         """The random variance model's F."""
         return self.contrast.explained / (self.rank * self.variance)
 
-    @lazy
+    @cached_property
     def error(self) -> Floats:
         """The standard error of `contrast.effect`, which is the effect that is tested."""
         return np.sqrt(np.asarray(self.contrast.unscaled) * (self.inflation * self.variance))
 
-    @lazy
+    @cached_property
     def effect(self) -> Floats:
         """The effect that is reported, if the rank is 1. For counts it is a ratio of means.
 
@@ -130,7 +128,7 @@ def _agreeing(
     return where(sign > 0, near, -far), where(sign > 0, far, -near)
 
 
-def _rows_of(record: Record, batch: slice) -> Record:
+def _rows_of[Record: Contrast | Estimate | Ratio](record: Record, batch: slice) -> Record:
     """Cut each array that has a row for each comparison down to a run of them."""
     values = ((field.name, getattr(record, field.name)) for field in fields(record))
     arrays = {name: rows for name, rows in values if _has_comparisons(rows)}

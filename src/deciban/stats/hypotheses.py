@@ -43,7 +43,7 @@ class Differences:
         return 1 if self.reference is None else len(np.unique(self.reference))
 
     @cached_property
-    def as_constraint(self) -> "Constraint":
+    def as_constraint(self) -> Constraint:
         """The joint hypothesis that all groups are alike."""
         return Constraint.all_equal(self.n_means, self.n_means)
 

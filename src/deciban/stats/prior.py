@@ -59,7 +59,7 @@ class VariancePrior:
         """Return the prior for a user's `(a, b)`, or for the dict in which results store them."""
         try:
             a, b = map(float, (pair["a"], pair["b"]) if isinstance(pair, Mapping) else pair)
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             a = b = np.nan
         if not (a == 0 or (0 < a < np.inf and 0 < b < np.inf)):
             raise ValueError(

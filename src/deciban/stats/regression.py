@@ -1,12 +1,12 @@
 """The regression of a slab of genes on the design, and what its residuals say."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from .._numerics.elimination import Factored
-from .._numerics.threads import lazy
 from .._types import Bools, Floats
 from .design import Design
 
@@ -47,45 +47,45 @@ class Regression:
     """A design, some genes' values, and the solution. All else is derived on first use."""
 
     design: Design
-    values: "Family"
+    values: Family
     solution: Solution
 
     @classmethod
-    def of(cls, design: Design, values: "Family") -> Self:
+    def of(cls, design: Design, values: Family) -> Self:
         """Solve for the coefficients."""
         return cls(design, values, values.solve(design))
 
-    @lazy
+    @cached_property
     def factored(self) -> Factored:
         """The factorisation of each gene's X'WX, whose inverse is the coefficients' covariance."""
         return Factored.of(self.design.plan, self.solution.weights)
 
-    @lazy
+    @cached_property
     def leverage(self) -> Floats:
         """The diagonal of the hat matrix, as rows by genes."""
         return self.factored.leverage(self.solution.weights)
 
-    @lazy
+    @cached_property
     def row_df(self) -> Floats:
         """Each row's share of the residual degrees of freedom, as rows by genes."""
         return self.values.n - self.leverage
 
-    @lazy
+    @cached_property
     def df(self) -> Floats:
         """Each gene's observations less its rank."""
         return np.maximum(np.round(self.values.n.sum(axis=0) - self.factored.rank), 0)
 
-    @lazy
+    @cached_property
     def squares(self) -> Floats:
         """Each row's part in the residual sum of squares, as rows by genes."""
         return self.values.squares(self.solution)
 
-    @lazy
+    @cached_property
     def residual_summary(self) -> Residuals:
         """Each gene's residual sum of squares, with its degrees of freedom."""
         return self.values.summarise_residuals(self)
 
-    @lazy
+    @cached_property
     def condition_variances(self) -> Floats:
         """Each condition's residual variance (HC2), as conditions by genes.
 
@@ -104,7 +104,7 @@ class Regression:
         means[:n_means] = means[self.design.n_fixed :] = 0
         return means
 
-    @lazy
+    @cached_property
     def null_direction(self) -> Floats | None:
         """See `Design.null_direction`."""
         return self.design.null_direction(self.factored, self.solution.weights)

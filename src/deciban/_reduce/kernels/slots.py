@@ -26,7 +26,7 @@ class Slots(NamedTuple):
     """Genes or strata by features."""
 
     @classmethod
-    def zeros(cls, count: int, n_features: int) -> "Slots":
+    def zeros(cls, count: int, n_features: int) -> Slots:
         # Mapped memory is zero and starts a page, so no set of slots straddles two cache lines.
         sums = np.frombuffer(mmap(-1, 4 * count * np.dtype(float).itemsize, access=ACCESS_COPY))
         return cls(sums, np.zeros(count, np.uint32), np.zeros((count, n_features)))

@@ -27,7 +27,7 @@ class Scratch(NamedTuple):
     all_genes: Ints
 
     @classmethod
-    def of(cls, length: int, indices: Ints) -> "Scratch":
+    def of(cls, length: int, indices: Ints) -> Scratch:
         genes = np.empty(length, indices.dtype), frozen(np.arange(length, dtype=indices.dtype))
         return cls(np.full(length, -1, np.int32), np.empty(length), *genes)
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 from ..._numerics.genewise import in_slabs, sliced
 from ..._types import Floats
@@ -15,8 +15,6 @@ from ..reference import NoiseProfile
 from ..regression import Regression, Residuals
 from ..variances import PriorForm, Variances
 from .forms import Calibration, CovarianceStacks, Traces
-
-Found = TypeVar("Found")
 
 _ARRAYS_A_ROW = 8  # a row or a mean needs this many arrays, where the solver's entry needs one
 
@@ -56,7 +54,7 @@ class Covariance(ABC):
         """Regress a slab of genes."""
         return Regression.of(self.equations, sliced(self.values, genes))
 
-    def in_slabs(self, work: Callable[[slice], Found], n_solves: int = 1) -> Found:
+    def in_slabs[Found](self, work: Callable[[slice], Found], n_solves: int = 1) -> Found:
         """Call `work` on slabs of genes that fit in the cache, and join what it finds.
 
         `n_solves` is the number of right-hand sides that it solves the normal equations for.
@@ -91,8 +89,8 @@ class Covariance(ABC):
 
     @abstractmethod
     def joint_errors(
-        self, knots: "JointContrast", residuals: Residuals, variances: Variances
-    ) -> "JointErrors":
+        self, knots: JointContrast, residuals: Residuals, variances: Variances
+    ) -> JointErrors:
         """Return the errors of contrasts that are read together, as a gap's knots are."""
 
 
@@ -127,7 +125,9 @@ class JointErrors(ABC):
     """Whether every gene has that covariance. If not, `in_slabs` gives each gene's."""
 
     @abstractmethod
-    def in_slabs(self, work: Callable[[slice, CovarianceStacks | None], Found], size: int) -> Found:
+    def in_slabs[Found](
+        self, work: Callable[[slice, CovarianceStacks | None], Found], size: int
+    ) -> Found:
         """Call `work` on slabs of genes with their covariances. A gene takes `size` numbers."""
 
     @abstractmethod

@@ -12,7 +12,7 @@ from ..estimate import BATCH, Contrast, Estimate
 from ..hypotheses import Hypothesis
 from ..regression import Regression, Residuals
 from ..variances import Variances
-from .base import Covariance, Found, JointContrast, JointErrors
+from .base import Covariance, JointContrast, JointErrors
 from .forms import Calibration, CovarianceStacks, Traces
 from .heteroscedasticity import beyond_usual, gene_excess, typical_excess
 
@@ -39,7 +39,7 @@ class IndependentRows(Covariance):
 
     def joint_errors(
         self, knots: JointContrast, residuals: Residuals, variances: Variances
-    ) -> "SharedErrors":
+    ) -> SharedErrors:
         typical, of_gene = self._excesses(knots.contrast, residuals, variances)
         variance = self._variance(variances) * np.fmax(of_gene / np.fmax(typical, 1), 1)
         scale = np.sqrt(variance * np.asarray(knots.contrast.unscaled) / knots.typical_wald)
@@ -109,7 +109,9 @@ class SharedErrors(JointErrors):
 
     is_shared = True
 
-    def in_slabs(self, work: Callable[[slice, CovarianceStacks | None], Found], size: int) -> Found:
+    def in_slabs[Found](
+        self, work: Callable[[slice, CovarianceStacks | None], Found], size: int
+    ) -> Found:
         return in_slabs(lambda genes: work(genes, None), self.scale.shape[1], size)
 
     def calibrated(

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -10,7 +11,6 @@ import numpy as np
 from ..._numerics.elimination import Factored
 from ..._numerics.genewise import in_slabs, of_genes, sliced
 from ..._numerics.operator import Operator
-from ..._numerics.threads import lazy
 from ..._types import Floats, Ints
 from ..design import Design
 from ..estimate import Contrast, Estimate
@@ -19,7 +19,7 @@ from ..hypotheses import Differences, Hypothesis
 from ..reference import NoiseProfile
 from ..regression import Regression, Residuals
 from ..variances import PriorForm, Variances
-from .base import Covariance, Found, JointContrast, JointErrors, slab_size
+from .base import Covariance, JointContrast, JointErrors, slab_size
 from .blocks import Blocks, block_of_columns
 from .calibration import by_model, by_sandwich, in_the_tail
 from .components import VarianceComponents
@@ -44,7 +44,7 @@ class _Terms:
     is_within: bool
     """Whether it can be tested though each subject has a free offset."""
 
-    @lazy
+    @cached_property
     def operator(self) -> Operator:
         return Operator(self.maps)
 
@@ -79,17 +79,17 @@ class MixedModel(Covariance):
         solution = values.solve(self.equations, start=self.components.start[:, genes])
         return Regression(self.equations, values, solution)
 
-    @lazy
+    @cached_property
     def clusters(self) -> Clusters:
         return Clusters(self.design, *self._typical_gene)
 
-    @lazy
+    @cached_property
     def _typical_gene(self) -> tuple[Floats, float]:
         """Its weights, and its variance between subjects over that within."""
         ratios = self.components.ratio[self.components.within.informative]
         return self.values.typical_weights, float(np.median(np.nan_to_num(ratios)))
 
-    @lazy
+    @cached_property
     def _block_of_columns(self) -> Ints:
         return block_of_columns(self.design)
 
@@ -103,7 +103,7 @@ class MixedModel(Covariance):
             self._blocks[key] = Blocks.of(self.design, np.isin(block, used), *self._typical_gene)
         return self._blocks[key]
 
-    @lazy
+    @cached_property
     def _sizes(self) -> Floats:
         return np.bincount(self.design.condition).astype(float)
 
@@ -175,7 +175,7 @@ class MixedModel(Covariance):
 
     def joint_errors(
         self, knots: JointContrast, residuals: Residuals, variances: Variances
-    ) -> "SubjectErrors":
+    ) -> SubjectErrors:
         variance = (
             variances.moderated * np.asarray(knots.contrast.unscaled) / np.asarray(knots.wald)
         )
@@ -221,12 +221,14 @@ class SubjectErrors(JointErrors):
 
     is_shared = False
 
-    @lazy
+    @cached_property
     def support(self) -> Support:
         """How well the subjects show the error of a form in all the contrasts."""
         return self.blocks.clusters.support(self.knots.maps).together()
 
-    def in_slabs(self, work: Callable[[slice, CovarianceStacks | None], Found], size: int) -> Found:
+    def in_slabs[Found](
+        self, work: Callable[[slice, CovarianceStacks | None], Found], size: int
+    ) -> Found:
         blocks, maps = self.blocks, self.knots.maps
         variance = self.covariance.components.within.moderated
         fit = np.asarray(self.knots.residuals), np.asarray(self.knots.weights), variance

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Self, TypeVar
+from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 
 from ..._numerics.genewise import apply, of_genes
-from ..._numerics.threads import lazy
 from ..._types import Bools, Floats, Ints
 from ..covariance import JointErrors
 from ..covariance.calibration import in_the_tail
@@ -19,8 +18,6 @@ from ..regression import Residuals
 from ..variances import Variances
 from .area import mean_weights
 from .whitening import Whitening
-
-Found = TypeVar("Found")
 
 
 @dataclass(frozen=True)
@@ -35,7 +32,7 @@ class Slab:
     """A direction that counts for nothing, if `precision` does not already ignore it."""
     covariances: CovarianceStacks | None
 
-    @lazy
+    @cached_property
     def precision(self) -> Floats:
         return self.invert()
 
@@ -46,13 +43,13 @@ class Slab:
             return products
         return products - apply(rows, self.constant) * (np.sum(self._towards * vectors, axis=0))
 
-    @lazy
+    @cached_property
     def _towards(self) -> Floats:
         assert self.constant is not None
         weighted = apply(self.precision, self.constant)
         return weighted / np.sum(weighted * self.constant, axis=0)
 
-    @lazy
+    @cached_property
     def ss(self) -> Floats:
         return np.maximum(np.sum(self.z * self.weigh(self.precision, self.z), axis=0), 0)
 
@@ -96,32 +93,32 @@ class Gap:
         """The covariance of `value / scale` in a typical gene."""
         return self.errors.typical
 
-    @lazy
+    @cached_property
     def _of_values(self) -> Whitening:
         """Whitens `value / scale` in a typical gene."""
         return Whitening.of(self.covariance)
 
-    @lazy
+    @cached_property
     def whitening(self) -> Whitening:
         """Whitens that once it is measured from its anchor."""
         return Whitening.of(self.from_anchor @ self.covariance @ self.from_anchor.T)
 
-    @lazy
+    @cached_property
     def to_white(self) -> Floats:
         """Both steps at once, as dimensions by knots."""
         return self.whitening.forward @ self.from_anchor
 
-    @lazy
+    @cached_property
     def from_anchor(self) -> Floats:
         return np.eye(len(self.knots)) - (0 if self.anchor is None else self.anchor)
 
-    @lazy
+    @cached_property
     def rank(self) -> Floats:
         """The dimensions of each gene's gap."""
         rank = np.minimum(self._of_values.rank, self.tested.sum(axis=0)) - (self.anchor is not None)
         return np.where(rank > 0, rank, np.nan)
 
-    @lazy
+    @cached_property
     def noisy_rank(self) -> Floats:
         """The same without the knots at which neither curve has any counts, by genes.
 
@@ -133,7 +130,7 @@ class Gap:
         with_counts = np.where(residuals.ss > 0, with_counts, residuals.df / residuals.df.max())
         return np.maximum(self.rank * (1 - (1 - np.nan_to_num(with_counts, nan=1)) ** 2), 1)
 
-    def each(self, work: Callable[[Slab], Found], per_gene: int = 0) -> Found:
+    def each[Found](self, work: Callable[[Slab], Found], per_gene: int = 0) -> Found:
         """Call `work` on slabs of genes, each of `per_gene` numbers, and join what it finds."""
         typical = self._of_values.precision[None]
 
@@ -193,7 +190,7 @@ class Gap:
         contrast = Contrast(ss[None], None, None)  # the gaps' scales hold the variance already
         return Estimate(contrast, self.rank, np.ones(1), noise.inflation[None], dims, noise.df)
 
-    @lazy
+    @cached_property
     def band(self) -> tuple[Floats, Floats]:
         """The standard errors of `shown`, and their degrees of freedom."""
         if isinstance(self.errors, SharedErrors):

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from ..._numerics.elimination import Factored
 from ..._numerics.genewise import shared_if_equal, weighted_sum
-from ..._numerics.threads import lazy
 from ..._types import Bools, Floats
 from ..design import Design
 from ..estimate import Contrast
@@ -77,18 +77,18 @@ class Additive(Family):
         values = cls(working, n, weights, np.zeros(1))
         return Regression(design, values, values.at(design, np.zeros((design.plan.size, 1))))
 
-    @lazy
+    @cached_property
     def _mean(self) -> Floats:
         counted = self.weights * (self.n > 0)  # a row of slopes has no observations of its own
         return weighted_sum(counted, self.values) / counted.sum(axis=0)
 
-    @lazy
+    @cached_property
     def _total_ss(self) -> Floats:
         """The sum of squares about each gene's mean."""
         between = weighted_sum(self.weights, (self.values - self._mean * (self.n > 0)) ** 2)
         return between + self.moments[0].sum(axis=0)
 
-    @lazy
+    @cached_property
     def _rounding(self) -> Floats:
         """The largest sum of squares that rounding alone explains."""
         of_values = self.weights.sum(axis=0) * (_ROUNDING * self.average) ** 2
@@ -136,7 +136,7 @@ class Additive(Family):
     def as_additive(self, added: float | None = None) -> Self:
         return self
 
-    def prepared(self, design: Design, hypotheses: Sequence["Hypothesis"], n_means: int) -> Self:
+    def prepared(self, design: Design, hypotheses: Sequence[Hypothesis], n_means: int) -> Self:
         """Put the centres back if a hypothesis is about the values' own height."""
         if all(hypothesis.ignores_constant(design) for hypothesis in hypotheses):
             return self
@@ -219,7 +219,7 @@ class Additive(Family):
     def deviance_difference(self, solution: Solution, smaller: Solution) -> Floats:
         return weighted_sum(self.weights, (solution.fitted - smaller.fitted) ** 2)
 
-    def means(self, regression: Regression, count: int) -> "AdditiveMeans":
+    def means(self, regression: Regression, count: int) -> AdditiveMeans:
         sums = ConditionSums(regression, count)
         return AdditiveMeans(*sums.basics, sums.sandwich)
 

@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
 from ..._numerics.elimination import Factored
 from ..._numerics.genewise import weighted_sum
-from ..._numerics.threads import lazy
 from ..._types import Bools, Floats
 from ..design import Design
 from ..estimate import Contrast
@@ -87,11 +87,11 @@ class Family(ABC):
         """What each row's mean is in proportion to: for counts its size, as rows by genes."""
 
     @abstractmethod
-    def as_additive(self, added: float | None = None) -> "Additive":
+    def as_additive(self, added: float | None = None) -> Additive:
         """Return values for least squares: counts as the log2 of their rate plus `added`."""
 
     @abstractmethod
-    def prepared(self, design: Design, hypotheses: Sequence["Hypothesis"], n_means: int) -> Self:
+    def prepared(self, design: Design, hypotheses: Sequence[Hypothesis], n_means: int) -> Self:
         """Return the values with whatever the likelihood has to learn from all genes first."""
 
     def discounted(self, prior: VariancePrior, df: Floats) -> VariancePrior:
@@ -144,7 +144,7 @@ class Family(ABC):
         """Return each gene's residual sum of squares, with its degrees of freedom."""
 
     @abstractmethod
-    def spread(self, regression: Regression) -> "Spread | None":
+    def spread(self, regression: Regression) -> Spread | None:
         """Return the spread within each of some plain groups, or None if it cannot be tested."""
 
     # Its contrasts
@@ -159,7 +159,7 @@ class Family(ABC):
 
     @abstractmethod
     def against_null(
-        self, null: "NullFit", effect: Floats | None, wald: Floats | None, *, pooled: bool
+        self, null: NullFit, effect: Floats | None, wald: Floats | None, *, pooled: bool
     ) -> Contrast:
         """Compare a regression with its null model.
 
@@ -188,20 +188,20 @@ class NullFit:
             return values.solve_beside(self.known, self.design)
         return values.solve(self.design)
 
-    @lazy
+    @cached_property
     def solution(self) -> Solution:
         return self.solve(self.regression.values)
 
-    @lazy
+    @cached_property
     def _factored(self) -> Factored:
         return Factored.of(self.design.plan, self.regression.solution.weights)
 
-    @lazy
+    @cached_property
     def is_estimable(self) -> Bools:
         """The genes whose missing values have cost the hypothesis none of its rank."""
         return self.regression.factored.rank - self._factored.rank == self.rank
 
-    @lazy
+    @cached_property
     def shares(self) -> Floats:
         """How far the hypothesis rests on each condition, as conditions by genes. They sum to 1."""
         full = self.regression

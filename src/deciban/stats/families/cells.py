@@ -94,7 +94,7 @@ class CellCounts(Counts):
     def spread(self, regression: Regression) -> None:
         """Return None: the sums hold no fourth powers, which the evidence on variances needs."""
 
-    def means(self, regression: Regression, count: int) -> "CellMeans":
+    def means(self, regression: Regression, count: int) -> CellMeans:
         sums, fitted = ConditionSums(regression, count), regression.solution.fitted
         squared_weights, squared_variance = sums.weights**2, sums.variance**2
         counting = sums(squared_weights / np.maximum(fitted, 1e-300)) * squared_variance

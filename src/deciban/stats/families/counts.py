@@ -3,13 +3,13 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from ..._numerics.elementwise import exponentials
 from ..._numerics.genewise import column_sums
-from ..._numerics.threads import lazy
 from ..._types import Bools, Floats
 from ..design import Design
 from ..estimate import Contrast
@@ -61,17 +61,17 @@ class Counts(Family):
     leans = True
     largest_variance = 1 / ADDED_COUNT  # that of the log of a mean without any counts
 
-    @lazy
+    @cached_property
     def counts(self) -> Floats:
         """The counts that are fitted: those that were seen, and those that are added."""
         return self.seen + self.added * self.sizes
 
-    @lazy
+    @cached_property
     def total(self) -> Floats:
         """Each gene's counts, without the added ones."""
         return column_sums(self.seen)
 
-    @lazy
+    @cached_property
     def row_dispersion(self) -> Floats:
         """The dispersion of each row's sum."""
         return self.dispersion if (self.share == 1).all() else self.share * self.dispersion
@@ -80,7 +80,7 @@ class Counts(Family):
     def n_genes(self) -> int:
         return self.seen.shape[1]
 
-    @lazy
+    @cached_property
     def average(self) -> Floats:
         return np.log(self.total / self.sizes.sum(axis=0))
 
@@ -88,7 +88,7 @@ class Counts(Family):
     def origin(self) -> Floats:
         return np.zeros(1)
 
-    @lazy
+    @cached_property
     def informative(self) -> Bools:
         return informative(self.total)
 
@@ -111,7 +111,7 @@ class Counts(Family):
             were_counts=True,
         )
 
-    def prepared(self, design: Design, hypotheses: Sequence["Hypothesis"], n_means: int) -> Self:
+    def prepared(self, design: Design, hypotheses: Sequence[Hypothesis], n_means: int) -> Self:
         """Add half a count for each mean, and estimate the dispersions."""
         padded = replace(self, added=ADDED_COUNT * n_means / self.sizes.sum(axis=0))
         return padded.with_dispersion(design)
@@ -217,7 +217,7 @@ class CountMeans(Means):
     padded: Floats
     """The same with the added counts."""
 
-    @lazy
+    @cached_property
     def _abundance(self) -> Floats:
         return self.n * exponentials(self.height)
 

@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
 
 from ..._numerics.elimination import inverted
 from ..._numerics.operator import Operator
-from ..._numerics.threads import lazy
 from ..._types import Floats, Ints
 from ..estimate import Contrast
 from ..ratios import Ratio
@@ -95,7 +95,7 @@ class Means(ABC):
         """Return the variance of each pool's mean, given some variance of its members' means."""
         return total(self._squared_mass * variance) / total(self.mass) ** 2
 
-    @lazy
+    @cached_property
     def _squared_mass(self) -> Floats:
         return self.mass**2
 
@@ -119,13 +119,13 @@ class ConditionSums:
         lacking = self.count - len(sums)
         return np.pad(sums, ((0, lacking), (0, 0))) if lacking else sums
 
-    @lazy
+    @cached_property
     def weights(self) -> Floats:
         """The rows' information, but for rows of slopes and of penalties, which are no mean's."""
         weights, is_observed = self.regression.solution.weights, self.regression.values.n > 0
         return weights if is_observed.all() else weights * is_observed
 
-    @lazy
+    @cached_property
     def variance(self) -> Floats:
         return inverted(self(self.weights))
 

@@ -6,13 +6,13 @@ cannot fool. Effects come from the negative binomial likelihood, and so are rati
 """
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from ..._numerics.elementwise import exponentials
 from ..._numerics.genewise import column_sums, shared_if_equal
-from ..._numerics.threads import lazy
 from ..._types import Floats
 from ..design import Design
 from ..estimate import Contrast
@@ -38,7 +38,7 @@ class SampleCounts(Counts):
 
     factor: float = field(default=1.0, kw_only=True)
     """How many times as much as counting alone a typical gene with few counts varies."""
-    without_ridge: "SampleCounts | None" = field(default=None, kw_only=True)
+    without_ridge: SampleCounts | None = field(default=None, kw_only=True)
     """The samples alone, if `with_ridge` has appended rows to them."""
 
     name = "counts of samples"
@@ -64,7 +64,7 @@ class SampleCounts(Counts):
         error = (np.sum(df * self.informative) + 1) ** -0.5
         return replace(prior, df=visible / self.n.sum(axis=0) * prior.df / (1 + error * prior.df))
 
-    @lazy
+    @cached_property
     def stabilised(self) -> Stabilised:
         """The counts as the tests see them."""
         if (samples := self.without_ridge) is not None:
@@ -120,7 +120,7 @@ class SampleCounts(Counts):
         """Return the extra sum of squares."""
         return self.stabilised.explained(solution, smaller)
 
-    def means(self, regression: Regression, count: int) -> "SampleMeans":
+    def means(self, regression: Regression, count: int) -> SampleMeans:
         sums, design = ConditionSums(regression, count), regression.design
         tested, n, variance = sums.basics
         # The two fits have slightly different slopes, and are compared at the mean covariates.
@@ -155,7 +155,7 @@ class SampleMeans(CountMeans):
 
     variances = ("variance", "sandwich")
 
-    @lazy
+    @cached_property
     def _tested_mass(self) -> Floats:
         return self.n * exponentials(self.height + self.departure)
 

@@ -14,12 +14,12 @@ this a quasi-likelihood that ends in Poisson regression.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from ..._numerics.genewise import weighted_sum
-from ..._numerics.threads import lazy
 from ..._types import Bools, Floats
 from ..design import Design
 from ..regression import Solution
@@ -125,7 +125,7 @@ class Stabilised:
         data = shift, self.penalties, total, weight
         return self.at(design, maximise(rows, start, derivatives, data, tolerance), known)
 
-    @lazy
+    @cached_property
     def _total(self) -> Floats:
         return self.weights * self.values
 

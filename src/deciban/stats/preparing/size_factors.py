@@ -155,7 +155,7 @@ def resistant_factors(
     return with_unit_mean(sizes)
 
 
-def _given_the_design(table: "_Table", terms: Terms, sizes: Floats, dispersion: Floats) -> Floats:
+def _given_the_design(table: _Table, terms: Terms, sizes: Floats, dispersion: Floats) -> Floats:
     """Correct the sizes again, now against the counts that the null hypothesis predicts."""
     has_covariates = terms.null.shape[1] > 1
     has_slope = terms.n_tested == 1 and table.group.max() > 1
