@@ -50,7 +50,7 @@ def study(rng):
     mean = np.exp(matrix @ rng.normal(0, 0.5, (4, 8))) * sizes * np.geomspace(2, 1e4, 8)
     counts, ones = rng.poisson(rng.gamma(5, mean / 5)).astype(float), np.ones((24, 1))
     values = SampleCounts(
-        counts, ones, sizes, ones, dispersion=np.full(1, 0.2), added=np.ones(1) / 24
+        counts, ones, sizes, ones, dispersion=np.full(8, 0.2), added=np.ones(1) / 24
     )
     return values, matrix, group
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._types import Bools, Floats, Ints
+from .elementwise import is_compiling
 from .threads import each_thread, in_threads, spans
 
 SLAB = 1 << 18  # elements in one array of a slab of genes: with fewer, threads queue for the GIL
@@ -28,14 +29,23 @@ def of_genes[Kind: np.generic](array: NDArray[Kind], genes: slice | Ints | Bools
     return array.compress(genes, -1) if genes.dtype == bool else array.take(genes, -1)
 
 
+def _slab() -> float:
+    """Return the elements in one array of a slab.
+
+    Compiled loops make few calls, so they can afford half. A slab's arrays are then few enough
+    megabytes for the allocator to reuse, where it would return them to the system each time.
+    """
+    return SLAB / 2 if is_compiling() else SLAB
+
+
 def slabs(length: int, per_item: float) -> list[slice]:
-    """Cut `length` items, of `per_item` elements each, into runs of at most `SLAB` elements.
+    """Cut `length` items, of `per_item` elements each, into runs of at most a slab.
 
     Their number is even, so that two threads end together, unless there is too little to share.
     """
-    if length * per_item < SLAB / 2:
+    if length * per_item < _slab() / 2:
         return [slice(0, length)]
-    return spans(length, -(-length // (2 * np.ceil(length * per_item / SLAB / 2))))
+    return spans(length, -(-length // (2 * np.ceil(length * per_item / _slab() / 2))))
 
 
 def widened(values: Floats, genes: Bools, out: Floats | None = None) -> Floats:
@@ -79,9 +89,9 @@ def joined[Record](
 
 def in_slabs[Record](work: Callable[[slice], Record], n_genes: int, per_gene: float) -> Record:
     """Call `work` on runs of genes, on all cores, and join the arrays or dataclasses of arrays."""
-    width = max(SLAB / per_gene, min(_NARROWEST, _LARGEST_SLAB * SLAB / per_gene))
+    width = max(_slab() / per_gene, min(_NARROWEST, _LARGEST_SLAB * SLAB / per_gene))
     unit = _VECTOR if width >= _VECTOR else 1
-    runs = slabs(-(-n_genes // unit), SLAB * unit / width)
+    runs = slabs(-(-n_genes // unit), _slab() * unit / width)
     if len(runs) == 1:
         return work(slice(0, n_genes))
     return joined(

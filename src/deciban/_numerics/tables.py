@@ -1,8 +1,6 @@
 """A costly smooth function of one variable, evaluated for many genes through a table."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,47 +8,13 @@ from .._types import Floats, Ints
 from .elementwise import fused, is_compiling, log, where
 from .genewise import in_slabs
 
-DEGREE = 5  # of each piece. Callers choose a step for which that gives the digits that they need.
+_DEGREE = 5  # of each piece. Callers choose a step for which that gives the digits that they need.
 _SHORT_TABLE = 64  # steps, up to which filling all is quicker than finding those in use
 _MOSTLY_UNUSUAL = 0.7  # the share of unusual parameters, from which a table saves nothing
 _SAMPLED = 256  # parameters that are looked at to find the usual one
 _SLOW_COST = 8  # elements of a plain formula that one value of a costly function is worth
-_NODES = (1 - np.cos(np.pi * (np.arange(DEGREE + 1) + 0.5) / (DEGREE + 1))) / 2  # Chebyshev's
+_NODES = (1 - np.cos(np.pi * (np.arange(_DEGREE + 1) + 0.5) / (_DEGREE + 1))) / 2  # Chebyshev's
 _TO_COEFFICIENTS = np.linalg.inv(np.vander(_NODES))
-
-
-Functions = Callable[[Floats], Sequence[Floats]]
-"""Several functions of one variable, which are evaluated together."""
-
-
-@dataclass(frozen=True)
-class Table:
-    """Functions as a polynomial on each step of their variable. A compiled loop reads them."""
-
-    coefficients: Floats
-    """Steps by functions by powers of the fraction of the step, the highest power first."""
-    low: float = 0.0
-    step: float = 1.0
-
-    @classmethod
-    def of(cls, functions: Functions, low: float, high: float, step: float) -> Self:
-        """Tabulate functions from `low` to `high`. Beyond those they are taken as constant."""
-        steps = np.arange(round((high - low) / step))
-        return cls(_polynomials(lambda at: functions(low + at * step), steps), low, step)
-
-    def __call__(self, x: Floats) -> tuple[Floats, ...]:
-        from .compiled.polynomials import piecewise
-
-        found = tuple(np.empty(x.size) for _ in range(self.coefficients.shape[1]))
-        piecewise(self.coefficients, x.ravel(), self.low, 1 / self.step, found)
-        return tuple(values.reshape(x.shape) for values in found)
-
-
-def _polynomials(functions: Functions, steps: Ints) -> Floats:
-    """Interpolate functions between each of `steps` and the next, as `Table.coefficients`."""
-    nodes = steps[:, None] + _NODES
-    values = np.stack([found.reshape(nodes.shape) for found in functions(nodes.ravel())], axis=1)
-    return values @ _TO_COEFFICIENTS.T
 
 
 def tabulated(function: Callable[[Floats], Floats], x: Floats, step: float) -> Floats:
@@ -62,15 +26,18 @@ def tabulated(function: Callable[[Floats], Floats], x: Floats, step: float) -> F
     needed = np.arange(int(np.fmax.reduce(position, axis=None, initial=0)) + 1)
     if len(needed) > _SHORT_TABLE:  # a few outliers must not cost a long table
         needed = np.flatnonzero(np.bincount(_steps(position).ravel()))
-    coefficients = np.empty((needed[-1] + 1, 1, DEGREE + 1))
-    coefficients[needed] = _polynomials(lambda at: [function(np.expm1(at * step))], needed)
+    nodes = np.expm1((needed + _NODES[:, None]) * step)
+    coefficients = np.empty((_DEGREE + 1, needed[-1] + 1))
+    coefficients[:, needed] = _TO_COEFFICIENTS @ function(nodes.ravel()).reshape(nodes.shape)
     if is_compiling():
-        return Table(coefficients)(position)[0]
-    by_power = coefficients[:, 0].T.copy()
+        from .compiled.products import piecewise
+
+        piecewise(coefficients.T.copy(), flat := position.ravel())
+        return flat.reshape(x.shape)
     steps = _steps(position)
     position -= steps
-    value, term = by_power[0].take(steps, mode="clip"), np.empty(x.shape)
-    for row in by_power[1:]:
+    value, term = coefficients[0].take(steps, mode="clip"), np.empty(x.shape)
+    for row in coefficients[1:]:
         value *= position
         value += row.take(steps, mode="clip", out=term)
     return value

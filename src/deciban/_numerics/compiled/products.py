@@ -81,3 +81,18 @@ def multiply(
             a, p = data[last], indices[last]
             for gene in genes:
                 out[row, gene] += a * rows[p, gene]
+
+
+@kernel
+def piecewise(coefficients: Floats, positions: Floats) -> None:
+    """Replace each position by a polynomial in its fraction. Its whole part names the polynomial.
+
+    `coefficients` has a row for each polynomial, the highest power first.
+    """
+    for i in range(uint64(len(positions))):
+        position = positions[i]
+        step = uint64(position if position > 0 else 0)
+        value, rest = coefficients[step, 0], position - step
+        for k in range(uint64(1), uint64(coefficients.shape[1])):
+            value = value * rest + coefficients[step, k]
+        positions[i] = value

@@ -113,8 +113,8 @@ class Stabilised:
         def derivatives(
             coefficients: Floats, shift: Floats, penalties: Floats, *data: Floats
         ) -> tuple[Floats, Floats]:
-            link = transform.link_of_rows(rows.forward.affine(coefficients, shift), self.dispersion)
-            slope, curvature = transform.slope_and_curvature(*link, *data)
+            level = rows.forward.affine(coefficients, shift)
+            slope, curvature = transform.slope_and_curvature(level, *data)
             of_penalties = -penalties * self._offsets(coefficients)
             return _ending_in(slope, of_penalties), _ending_in(curvature, penalties)
 
@@ -122,7 +122,7 @@ class Stabilised:
             start = self._start(rows, total, weight, shift)
             if rows.is_saturated:
                 return self.at(design, start, known)
-        data = shift, self.penalties, total, weight
+        data = shift, self.penalties, total, weight, self.dispersion
         return self.at(design, maximise(rows, start, derivatives, data, tolerance), known)
 
     @cached_property
@@ -137,16 +137,12 @@ class Stabilised:
         means: Floats = total / np.maximum(weight, 1e-300)
         if not design.is_saturated:
             overall = total.sum(axis=0) / weight.sum(axis=0)
-            means = towards_overall(means, overall, self._own_level(overall, weight)[1])
-        level, information = self._own_level(means, weight)
+            information = transform.starting_terms(overall, self.dispersion, self.added)[1]
+            means = towards_overall(means, overall, weight * information)
+        level, information = transform.starting_terms(means, self.dispersion, self.added)
+        information *= weight
         logs = information * (level - shift)
         return starting_point(design, _ending_in(information, self.penalties), logs)
-
-    def _own_level(self, mean: Floats, weight: Floats) -> tuple[Floats, Floats]:
-        """Return the level at which T has this mean, and the information of a row there."""
-        level = transform.own_level(mean, self.dispersion, self.added)
-        _, slope, precision = transform.link_of_rows(level, self.dispersion)
-        return level, transform.precision_and_information(slope, precision, weight)[1]
 
     def at(
         self, design: Design, coefficients: Floats, known: Floats | None = None
@@ -155,9 +151,10 @@ class Stabilised:
         repeats = known is None and design.collapsed is not None
         rows, place = design.distinct if repeats else (design.forward, slice(None))
         level = rows.affine(coefficients, self.log_depth + (0 if known is None else known))
-        link = transform.link_of_rows(level, self.dispersion)
-        mean, slope, precision = (term[place] for term in link)
-        precision, information = transform.precision_and_information(slope, precision, self.weights)
+        terms = transform.fitted_terms(level, self.dispersion)
+        mean, precision, information = (term[place] for term in terms)
+        precision *= self.weights
+        information *= self.weights
         return StabilisedSolution(
             coefficients,
             fitted=_ending_in(mean, self._offsets(coefficients)),

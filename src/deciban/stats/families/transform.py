@@ -5,12 +5,9 @@ square root for few counts and a log for many (Anscombe 1948), and its variance 
 count upwards. A `level` is the log of an expected count.
 """
 
-from functools import lru_cache, partial
-
 import numpy as np
 
-from ..._numerics.elementwise import exp, formula, fused, is_compiling, log, where
-from ..._numerics.tables import Table
+from ..._numerics.elementwise import exp, formula, fused, log, where
 from ..._types import Floats
 
 _SHIFT = 3 / 8  # Anscombe's, which keeps the variance of T(y) nearly 1 down to about one count
@@ -20,8 +17,6 @@ _SHIFT = 3 / 8  # Anscombe's, which keeps the variance of T(y) nearly 1 down to 
 _KNEE = 0.8
 _MOST_STRETCH = 4.0  # of a shallow sample's counts, beyond which T would no longer rise with them
 _LEAST_EFFECT = 1e-4  # below which a secant is mostly rounding, and the tangent serves
-_FARTHEST = 200.0  # level, on either side of zero: beyond any count, and safe from overflow
-_TABLE_STEP = 1 / 16  # in the level, which gives `link` to 11 digits
 
 
 @formula
@@ -61,7 +56,7 @@ def at_common_depth(
 @formula
 def link(level: Floats, dispersion: Floats) -> tuple[Floats, Floats, Floats]:
     """Return the mean of T(y), its slope along the level, and the precision of T(y)."""
-    mean = exp(np.maximum(level, -_FARTHEST))
+    mean = exp(np.maximum(level, -200.0))
     loss = 1 / (4 * (mean + _KNEE))
     count = mean * (1 - loss)
     shifted, least = count + _SHIFT, np.sqrt(mean * mean + _KNEE * _KNEE)
@@ -79,43 +74,32 @@ def level_of(mean: Floats, dispersion: Floats, least: Floats) -> Floats:
     return log(half + np.sqrt(half * half + _KNEE * count))
 
 
-def link_of_rows(level: Floats, dispersion: Floats) -> tuple[Floats, ...]:
-    """Return `link` for many levels and one dispersion. Compiled code is quicker with a table."""
-    return _link_table(dispersion.item())(level) if is_compiling() else link(level, dispersion)
-
-
-@lru_cache(maxsize=1)
-def _link_table(dispersion: float) -> Table:
-    functions = partial(link, dispersion=np.full(1, dispersion))
-    return Table.of(functions, -_FARTHEST, _FARTHEST, _TABLE_STEP)
+@fused
+def fitted_terms(level: Floats, dispersion: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the mean of T(y), its precision, and the information that it has about the level."""
+    mean, slope, precision = link(level, dispersion)
+    return mean, precision, precision * slope * slope
 
 
 @fused
-def own_level(mean: Floats, dispersion: Floats, added: Floats) -> Floats:
-    """Return the level at which T has this mean, in a row that has an `added` count."""
-    return level_of(mean, dispersion, added / 2)
-
-
-@fused
-def precision_and_information(
-    slope: Floats, precision: Floats, weight: Floats
-) -> tuple[Floats, Floats]:
-    """Return the precision of a row of this `weight`, and its information about the level."""
-    precision = weight * precision
-    return precision, precision * slope * slope
+def starting_terms(mean: Floats, dispersion: Floats, added: Floats) -> tuple[Floats, Floats]:
+    """Return the level at which T has this mean, and the information of one row there."""
+    level = level_of(mean, dispersion, added / 2)
+    _, slope, precision = link(level, dispersion)
+    return level, precision * slope * slope
 
 
 @fused
 def slope_and_curvature(
-    mean: Floats, slope: Floats, precision: Floats, total: Floats, weight: Floats
+    level: Floats, total: Floats, weight: Floats, dispersion: Floats
 ) -> tuple[Floats, Floats]:
     """Return the quasi-likelihood's slope along the level, and its expected curvature.
 
-    The first three arguments are those that `link` returns. `weight` is the relative precision of
-    some equal rows, and `total` the weighted sum of their T.
+    `weight` is the relative precision of some equal rows, and `total` the weighted sum of their T.
     """
+    mean, slope, precision = link(level, dispersion)
     score = precision * slope
-    return (total - weight * mean) * score, weight * score * slope
+    return (total - weight * mean) * score, weight * (score * slope)
 
 
 @fused
