@@ -34,15 +34,16 @@ def study(kind, size, *, n_groups=2, n_subjects=3, n_knots=4, n_levels=1, n_cova
         matrix,
         group=np.char.mod("g%d", group),
         subject=np.char.mod("s%d", group * n_subjects + subject),
+        replicate=np.char.mod("r%d", subject),
         level=np.char.mod("l%d", level),
         x=x,
         **{f"z{k}": rng.normal(size=n_obs) for k in range(n_covariates)},
     )
 
 
-def tenfold(side, fewest, analysis, size):
+def tenfold(side, fewest, analysis, size, kinds=("values", "counts", "cells")):
     """Yield a row for each kind of data. `analysis(kind, size, count)` gives data and options."""
-    for kind in ("values", "counts", "cells"):
+    for kind in kinds:
         cases = [analysis(kind, size, count) for count in (fewest, 10 * fewest)]
         entries = []
         for tool in TOOLS:
@@ -59,6 +60,22 @@ def groups(size):
         return study(kind, size, n_groups=count), {"reference": "rest", "sample_key": False}
 
     return tenfold("groups", 4, analysis, size)
+
+
+def curves(size):
+    """These are the ways in which the errors of each comparison rest on the subjects of all."""
+    ways = {
+        "each against the rest": {"reference": "rest"},
+        "with a covariate": {"covariates": "z0"},
+        "in the same subjects": {"sample_key": "replicate"},
+    }
+    for way, options in ways.items():
+
+        def analysis(kind, size, count, options=options):
+            adata = study(kind, size, n_groups=count, n_covariates=1)
+            return adata, {"x": "x", "sample_key": "subject", "reference": "g0"} | options
+
+        yield from tenfold(f"curves of subjects, {way}", 8, analysis, size, kinds=["values"])
 
 
 def subjects(size):
@@ -93,5 +110,5 @@ def levels(size):
 
 TABLE = Table.of(
     ["growth of time, and of memory", "data", *(f"`{tool.__name__}`" for tool in TOOLS)],
-    *(groups, subjects, knots, slopes, levels),
+    *(groups, curves, subjects, knots, slopes, levels),
 )

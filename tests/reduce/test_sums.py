@@ -92,17 +92,17 @@ def test_each_way_gives_the_sums_that_the_plan_describes(rng, way, order, log, m
     assert not sums.negative
 
 
-@pytest.mark.parametrize("first_rows", [0, N_ROWS], ids=["SciPy", "kernel"])
-@pytest.mark.parametrize("few_rows", [0, 1], ids=["expand and pick", "pick and expand"])
-def test_rows_of_a_csc_block_are_the_same_however_they_are_cut(
-    rng, first_rows, few_rows, monkeypatch
+@pytest.mark.parametrize("compile_above", [np.inf, 0], ids=["SciPy", "kernel"])
+@pytest.mark.parametrize("container", [sparse.csr_array, sparse.csc_array])
+@pytest.mark.parametrize("rows", [[40, 3, 17, 3], range(N_ROWS)[:2:-1]], ids=["few", "most"])
+@pytest.mark.parametrize("step", [1, 7], ids=["all columns", "some columns"])
+def test_values_of_a_sparse_block_are_the_same_however_they_are_cut(
+    rng, compile_above, container, rows, step, monkeypatch
 ):
-    values, rows = counts_and_plan(rng, 1, 0, False)[0], np.array([40, 3, 17])
-    monkeypatch.setattr(elementwise, "COMPILE_ABOVE", 0)
-    monkeypatch.setattr(containers, "_FIRST_ROWS", first_rows)
-    monkeypatch.setattr(containers, "_FEW_ROWS", few_rows)
-    found = containers.dense_values(sparse.csc_array(values), rows, np.arange(N_COLUMNS))
-    np.testing.assert_array_equal(found, values[rows])
+    values, rows = counts_and_plan(rng, 1, 0, False)[0], np.array(rows)
+    monkeypatch.setattr(elementwise, "COMPILE_ABOVE", compile_above)
+    found = containers.dense_values(container(values), rows, np.arange(0, N_COLUMNS, step))
+    np.testing.assert_array_equal(found, values[rows, ::step])
 
 
 @pytest.mark.parametrize("wider", [0.1, 100], ids=["blocks of genes", "whole rows"])

@@ -76,7 +76,11 @@ def test_an_operator_multiplies_as_its_matrix_does(rng, kind, dense_from, compil
     }[kind]
     rows = rng.normal(size=(40, 50))[:, :21]
     with compiling(compiled):
-        np.testing.assert_allclose(Operator(sparse.csr_array(matrix)) @ rows, matrix @ rows)
+        product = Operator(sparse.csr_array(matrix))
+        np.testing.assert_allclose(product @ rows, matrix @ rows)
+        for shape in [(1,), (21,), (len(matrix), 1), (len(matrix), 21)]:
+            added = rng.normal(size=shape)
+            np.testing.assert_allclose(product.affine(rows, added), matrix @ rows + added)
 
 
 def test_an_operator_outlasts_the_sorting_of_its_matrix(rng):

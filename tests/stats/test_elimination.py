@@ -38,10 +38,11 @@ DEFICIENT = {
 }
 
 
-@pytest.fixture(params=["numpy", "compiled"], autouse=True)
+@pytest.fixture(params=["numpy", "row by row", "compiled"], autouse=True)
 def _path(request, monkeypatch):
     for module in (elimination, products):
-        monkeypatch.setattr(module, "_COMPILE_ABOVE", np.inf if request.param == "numpy" else -1)
+        monkeypatch.setattr(module, "_COMPILE_ABOVE", -1 if request.param == "compiled" else np.inf)
+    monkeypatch.setattr(products, "_LONG_ROW", 0 if request.param == "row by row" else np.inf)
 
 
 def factored(matrix, weights):

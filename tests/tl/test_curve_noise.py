@@ -1,5 +1,7 @@
 """Curves when genes share noise, and when a knot has few counts."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from helpers import TOOLS, assert_same, each_tool, run, study, untested_genes_expected
@@ -7,6 +9,8 @@ from shapes import cohort, dealt, judged, parting, planted, share_found
 from simulate import labels, make, noise, real
 
 import deciban as db
+from deciban.stats.covariance.blocks import Blocks
+from deciban.stats.covariance.sandwich import Clusters
 
 pytestmark = [untested_genes_expected, pytest.mark.filterwarnings("ignore:Curves are compared on")]
 
@@ -178,6 +182,21 @@ def test_a_comparison_needs_only_the_subjects_of_its_groups(rng, monkeypatch, ke
         "deciban.stats.covariance.subjects.block_of_columns", lambda _: np.zeros(28, dtype=int)
     )
     assert_same(run(key, adata, x="x", sample_key="subject"), by_blocks)
+
+
+@pytest.mark.parametrize("options", [{"reference": "rest"}, {"covariates": "z"}])
+def test_comparisons_share_the_equations_of_their_subjects(rng, monkeypatch, options):
+    group, subject, x = np.indices((5, 3, 4)).reshape(3, -1)
+    subject += 3 * group
+    values = noise(rng, 60, 100) + noise(rng, 15, 100)[subject]
+    adata = make(values, group=group, subject=subject, x=x, z=rng.normal(size=60))[1:].copy()
+    options = {"x": "x", "sample_key": "subject", "reference": "0"} | options
+    monkeypatch.setattr(db.settings, "n_threads", 1)
+    with mock.patch.object(Clusters, "equations", autospec=True, side_effect=Clusters.equations):
+        shared = run("rvm", adata, **options)
+        assert Clusters.equations.call_count == 2
+    monkeypatch.setattr(Blocks, "is_reused", property(lambda _: False, lambda *_: None))
+    assert_same(run("rvm", adata, **options), shared)
 
 
 @each_tool

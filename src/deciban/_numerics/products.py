@@ -12,6 +12,7 @@ from .elementwise import is_compiling
 from .operator import Operator
 
 _COMPILE_ABOVE = 5_000  # products for each gene, from which loading numba pays
+_LONG_ROW = 2_000  # elements, from which a loop over the products is quicker than gathering rows
 _NEARBY = 224  # products: those of eight pivots with seven neighbours
 
 
@@ -57,6 +58,10 @@ class Products:
     def subtract(self, out: Floats, a: Floats, b: Floats) -> None:
         """Do the update. `out` has the axes of `b`."""
         if not len(self.target):
+            return
+        if b[0].size > _LONG_ROW:
+            for target, left, right in zip(self.target, self.left, self.right, strict=True):
+                out[target] -= a[left] * b[right]
             return
         (targets, summing), products = self._summing, self.of(a, b)
         if summing is not None:

@@ -7,9 +7,9 @@ from scipy import sparse
 
 from .._numerics.codes import as_slice
 from .._numerics.elementwise import worth_compiling
+from .._numerics.threads import each_thread, spans, thread_count
 from .._types import Floats, Ints
 
-_FIRST_ROWS = 256  # which SciPy would cut from a large CSC block more slowly than a pass sums it
 _FEW_ROWS = 1 / 8  # the share of a CSC block's rows up to which picking them first is quicker
 
 
@@ -72,23 +72,35 @@ def tidied(block: Any) -> Any:
 
 def dense_values(block: Any, rows: Ints, columns: Ints) -> Floats:
     """Return a fresh dense copy of some rows and ascending columns of a block."""
-    reach = rows.max(initial=0) + 1
-    is_peek = len(columns) == block.shape[1] and reach <= _FIRST_ROWS
-    if is_peek and is_csc(block) and worth_compiling(block.nnz):
-        from .kernels.conversions import first_rows
-
-        first = np.zeros((reach, block.shape[1]))
-        if not first_rows(*arrays(block), block.shape[0], first):
-            raise DamagedError
-        block = first
+    if is_csc(block) and len(columns) == block.shape[1] and worth_compiling(block.nnz):
+        return _rows_of_large_csc(block, rows)
     if is_csc(block):
         lines = with_checked_indices(block if len(columns) == block.shape[1] else block[:, columns])
         are_few = len(rows) < _FEW_ROWS * block.shape[0]
         return lines[rows].toarray() if are_few else lines.toarray()[rows]
     if sparse.issparse(block):
+        if 2 * len(rows) > block.shape[0]:  # picking those first would copy most of the block
+            return with_checked_indices(block)[:, columns][rows].toarray()
         return with_checked_indices(block[rows])[:, columns].toarray()
     run = as_slice(columns)
     return block[rows, run] if isinstance(run, slice) else block[np.ix_(rows, columns)]
+
+
+def _rows_of_large_csc(block: Any, rows: Ints) -> Floats:
+    """Return whole rows, which SciPy would take longer to cut out than a pass takes to sum."""
+    from .kernels.conversions import pick_rows
+
+    distinct, order = np.unique(rows, return_inverse=True)
+    place = np.full(block.shape[0], -1, np.int32)
+    place[distinct] = np.arange(len(distinct))
+    (data, indices, indptr), picked = arrays(block), np.zeros((block.shape[1], len(distinct)))
+
+    def pick(run: slice) -> None:
+        if not pick_rows(data, indices, indptr[run.start : run.stop + 1], place, picked[run]):
+            raise DamagedError
+
+    each_thread(pick, spans(len(picked), len(picked) / thread_count()))
+    return picked.T[order]
 
 
 def is_plain(block: Floats) -> bool:

@@ -17,20 +17,16 @@ def pack_rows(block: Floats, data: Floats, indices: Ints, indptr: Ints) -> bool:
 
 
 @kernel
-def first_rows(data: Floats, indices: Ints, indptr: Ints, n_rows: int, out: Floats) -> bool:
-    """Add the first rows of a CSC block to `out`, and return whether its indices are in range."""
-    limit, end = indices.dtype.type(len(out)), indices.dtype.type(n_rows)
-    for column in range(out.shape[1]):
-        start, n_wanted, is_damaged = uint64(indptr[column]), 0, False
-        for entry in range(start, uint64(indptr[column + 1])):
-            n_wanted += indices[entry] < limit
-            is_damaged |= indices[entry] >= end
-        if is_damaged:
-            return False
-        entry = start
-        while n_wanted:  # which ends soon if the rows are in order
-            if indices[entry] < limit:
-                out[indices[entry], column] += data[entry]
-                n_wanted -= 1
-            entry += uint64(1)
+def pick_rows(data: Floats, indices: Ints, indptr: Ints, place: Ints, out: Floats) -> bool:
+    """Add some rows of a CSC block to `out`, and return whether its indices are in range.
+
+    `out` is columns by picked rows. `place` has each row's place among those, or -1.
+    """
+    for column in range(len(out)):
+        for entry in range(uint64(indptr[column]), uint64(indptr[column + 1])):
+            row = indices[entry]
+            if row >= len(place):
+                return False
+            if place[row] >= 0:
+                out[column, place[row]] += data[entry]
     return True

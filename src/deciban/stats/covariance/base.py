@@ -19,12 +19,6 @@ from .forms import Calibration, CovarianceStacks, Traces
 _ARRAYS_A_ROW = 8  # a row or a mean needs this many arrays, where the solver's entry needs one
 
 
-def slab_size(design: Design, n_solves: int) -> float:
-    """Return how many numbers a gene takes in each array of a slab."""
-    entries = max(design.plan.n_entries, design.plan.size * n_solves)
-    return max(design.n_rows + int(design.condition.max()), entries / _ARRAYS_A_ROW)
-
-
 @dataclass(frozen=True)
 class Covariance(ABC):
     """A design and its values, with a model of how their noise hangs together."""
@@ -59,7 +53,10 @@ class Covariance(ABC):
 
         `n_solves` is the number of right-hand sides that it solves the normal equations for.
         """
-        return in_slabs(work, self.values.n_genes, slab_size(self.equations, n_solves))
+        design = self.equations
+        entries = max(design.plan.n_entries, design.plan.size * n_solves)
+        per_gene = max(design.n_rows + int(design.condition.max()), entries / _ARRAYS_A_ROW)
+        return in_slabs(work, self.values.n_genes, per_gene)
 
     # Groups and other linear hypotheses
 

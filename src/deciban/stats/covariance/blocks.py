@@ -17,6 +17,8 @@ from ..design import Design
 from ..families import Additive
 from .sandwich import Clusters, Equations
 
+_FEW_ARRAYS = 4  # times fewer large arrays than a fit holds at once, which allows wider slabs
+
 
 def block_of_columns(design: Design) -> Ints:
     """Return a code for each column of the design with offsets, by the block that it is in."""
@@ -49,6 +51,14 @@ class Blocks:
         condition, subject = whole.condition[observed], np.asarray(whole.subject)[observed]
         design = Design(whole.matrix[observed][:, columns], codes_of(condition), codes_of(subject))
         return cls(design, rows, columns, Clusters(design, weights[observed], ratio))
+
+    def slab_size(self, n_estimates: int) -> float:
+        """Return how many numbers a gene takes in an array of a slab, for so many estimates.
+
+        Their number is rounded up, so that most comparisons have the same slabs and can share them.
+        """
+        plan, n_sides = self.design.with_offsets.plan, 1 << (n_estimates - 1).bit_length()
+        return max(plan.size * n_sides, plan.n_entries, len(self.rows)) / _FEW_ARRAYS
 
     def equations(
         self, residuals: Floats, weights: Floats, variance: Floats, genes: slice

@@ -19,7 +19,7 @@ from ..hypotheses import Differences, Hypothesis
 from ..reference import NoiseProfile
 from ..regression import Regression, Residuals
 from ..variances import PriorForm, Variances
-from .base import Covariance, JointContrast, JointErrors, slab_size
+from .base import Covariance, JointContrast, JointErrors
 from .blocks import Blocks, block_of_columns
 from .calibration import by_model, by_sandwich, in_the_tail
 from .components import VarianceComponents
@@ -240,9 +240,7 @@ class SubjectErrors(JointErrors):
                     self._kept[genes.start] = found
             return work(genes, found)
 
-        # Rounded up, the number of knots gives most comparisons the same slabs, which they share.
-        n_knots = 1 << (len(maps) - 1).bit_length()
-        return in_slabs(of_slab, len(variance), slab_size(blocks.design.with_offsets, 2 * n_knots))
+        return in_slabs(of_slab, len(variance), blocks.slab_size(len(maps)))
 
     def calibrated(
         self, traces: Traces | None, rank: Floats, emphasis: Floats | None = None
