@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from ..._numerics.elementwise import compiling, is_compiling, worth_compiling
 from ..._numerics.elimination import Factored
 from ..._numerics.genewise import in_slabs, of_genes, sliced
 from ..._numerics.operator import Operator
@@ -29,6 +30,7 @@ from .sandwich import Clusters, Support
 Measured = tuple[Contrast, Traces | None]
 
 _KEPT = 30_000_000  # elements of the genes' covariances, up to which they are computed only once
+_LIGHT_VISITS = 10  # of the sandwich to a value, which cost as much as that value does in a fit
 
 
 class TooFewSubjectsError(ValueError):
@@ -240,7 +242,10 @@ class SubjectErrors(JointErrors):
                     self._kept[genes.start] = found
             return work(genes, found)
 
-        return in_slabs(of_slab, len(variance), blocks.slab_size(len(maps)))
+        # Each curve in the blocks has about one comparison, which visits all their rows.
+        n_visits = len(blocks.columns) // len(maps) * len(blocks.rows) * len(variance)
+        with compiling(is_compiling() or worth_compiling(n_visits // _LIGHT_VISITS)):
+            return in_slabs(of_slab, len(variance), blocks.slab_size(len(maps)))
 
     def calibrated(
         self, traces: Traces | None, rank: Floats, emphasis: Floats | None = None
