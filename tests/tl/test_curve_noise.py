@@ -199,6 +199,19 @@ def test_comparisons_share_the_equations_of_their_subjects(rng, monkeypatch, opt
     assert_same(run("rvm", adata, **options), shared)
 
 
+@pytest.mark.filterwarnings("ignore:Fewer than 50 genes")
+@pytest.mark.parametrize(("key", "column"), [("rvm", "pvalue"), ("bayes", "decibans")])
+def test_a_lone_gene_is_scored_as_it_is_beside_a_copy(rng, key, column):
+    """Subjects who drift leave a fraction of a dimension, which must not be rounded down."""
+    subject, x = np.divmod(np.arange(48), 6)
+    values = rng.normal(size=(8, 6)).cumsum(axis=1).reshape(-1, 1)
+    found = []
+    for n_copies in (1, 2):
+        adata = make(np.tile(values, n_copies), group=subject % 2, subject=subject, x=x)
+        found.append(run(key, adata, x="x", sample_key="subject")[column])
+    np.testing.assert_allclose(found[1], found[0].item(), rtol=1e-6)
+
+
 @each_tool
 def test_subjects_covariances_are_the_same_kept_or_computed_again(monkeypatch, key):
     kept = run(key, study(), x="x", sample_key="subject")

@@ -184,9 +184,12 @@ class Gap:
 
         ss, traces = self.each(examined)
         noise = self.calibrated(traces)
+        dims: Floats | int = noise.dims
         if traces is not None:
             noise = in_the_tail(noise, ss / self.rank, self.rank)
-        dims = int(noise.dims[0]) if noise.dims.size == 1 and noise.dims[0] > 0 else noise.dims
+            dims = noise.dims
+        elif self.rank.size == 1 and self.rank[0] > 0:  # one whole number, so that a table serves
+            dims = int(self.rank[0])
         contrast = Contrast(ss[None], None, None)  # the gaps' scales hold the variance already
         return Estimate(contrast, self.rank, np.ones(1), noise.inflation[None], dims, noise.df)
 
