@@ -20,9 +20,10 @@ def indicators(codes: Ints, count: int | None = None, weights: Floats | None = N
 
 def members(codes: Ints, count: int | None = None, weights: Floats | None = None) -> Any:
     """Return the sparse matrix, codes by rows, that sums rows by their code."""
-    order, starts = sorted_by(codes), np.cumsum(np.bincount(codes + 1, minlength=(count or 0) + 1))
+    order, sizes = sorted_by(codes), np.bincount(codes, minlength=count or 0)
     weights = np.ones(len(codes)) if weights is None else weights[order]
-    return sparse.csr_array((weights, order, starts), (len(starts) - 1, len(codes)))
+    starts = np.cumulative_sum(sizes, include_initial=True)
+    return sparse.csr_array((weights, order, starts), (len(sizes), len(codes)))
 
 
 def sorted_by(codes: Ints) -> Ints:

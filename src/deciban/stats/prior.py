@@ -234,7 +234,7 @@ class _Likelihood:
     half_df: Floats
     """Half the residual degrees of freedom of each gene, or one value for all."""
     basis: Floats
-    """Terms by genes, or a single 1 for a constant prior variance."""
+    """Orthonormal terms by genes, or a single 1 for a constant prior variance."""
     distinct_half_df: Floats
     repeats: Floats
     """How many genes have each of those, so that the gamma functions are evaluated only once."""
@@ -281,12 +281,12 @@ class _Likelihood:
         """Match the mean and the variance of the log variances, roughly."""
         n_genes = len(self.ss)
         logs = np.log(self.ss / 2) - special.digamma(self.half_df)
-        coefficients = np.linalg.lstsq(self._gram(np.ones(n_genes)), self._project(logs))[0]
+        coefficients = self._project(logs) / n_genes
         chance = self.repeats @ _trigamma(self.distinct_half_df) / n_genes
         excess = max(np.var(logs - coefficients @ self.basis) - chance, chance * _LEAST_EXCESS)
         # The excess is trigamma(a), which is about 1 / a + 1 / (2 a^2).
         a = min((1 + np.sqrt(1 + 2 * excess)) / (2 * excess), max_shape)
-        constant = np.linalg.lstsq(self._gram(np.ones(n_genes)), self._project(np.ones(n_genes)))[0]
+        constant = self._project(np.ones(n_genes)) / n_genes
         return self._at(np.log(a), coefficients + (special.digamma(a) - np.log(a)) * constant)
 
     def _newton_step(self, point: _Point, room: float) -> tuple[float, Floats]:

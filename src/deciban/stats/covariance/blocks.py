@@ -11,10 +11,10 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from ..._numerics.codes import as_slice, codes_of
+from ..._numerics.elimination import Factored
 from ..._numerics.genewise import of_genes
 from ..._types import Bools, Floats, Ints
 from ..design import Design
-from ..families import Additive
 from .sandwich import Clusters, Equations
 
 _FEW_ARRAYS = 4  # times fewer large arrays than a fit holds at once, which allows wider slabs
@@ -63,15 +63,15 @@ class Blocks:
     def equations(
         self, residuals: Floats, weights: Floats, variance: Floats, genes: slice
     ) -> Equations:
-        """Return the equations of some genes, as least squares on their working residuals.
+        """Return the equations of some genes in these blocks.
 
         The arrays are those of the whole fit. `variance` is that within subjects.
         """
         if (found := self._kept.get((genes.start, genes.stop))) is None:
-            rows, n = as_slice(self.rows), np.ones((len(self.rows), 1))
-            fit = residuals[rows, genes], of_genes(weights, genes)[rows]
-            regression = Additive.linearised(self.design.with_offsets, *fit, n)
-            found = self.clusters.equations(regression, variance[genes])
+            rows, plan = as_slice(self.rows), self.design.with_offsets.plan
+            weights, residuals = of_genes(weights, genes)[rows], residuals[rows, genes]
+            factored, sd = Factored.of(plan, weights), np.sqrt(variance[genes])
+            found = self.clusters.equations(factored, weights, residuals / sd)
             if self.is_reused:
                 self._kept[genes.start, genes.stop] = found
         return found

@@ -17,7 +17,6 @@ from ..._numerics.operator import Operator
 from ..._numerics.products import Products, Sweep
 from ..._types import Floats
 from ..design import Basis, Design
-from ..regression import Regression
 from .forms import CovarianceStacks, Traces
 
 _BLIND = 1e-8  # a direction this close to a leverage of 1 has no residual
@@ -132,12 +131,11 @@ class Clusters:
             )
         return Support(*np.array(found, dtype=float).T[..., None])
 
-    def equations(self, regression: Regression, variance: Floats) -> Equations:
-        """Read a regression with offsets, whose genes have this `variance` within subjects."""
-        n_rows, roots = self._design.n_rows, np.sqrt(regression.solution.weights)
-        residuals = regression.values.residuals(regression.solution)[:n_rows]
-        scores = self._to_scores @ (roots[:n_rows] * (self._rotated @ residuals))
-        return Equations(regression.factored, scores / np.sqrt(variance), roots[n_rows:].copy())
+    def equations(self, factored: Factored, weights: Floats, residuals: Floats) -> Equations:
+        """Read a fit with offsets. Its `residuals` are in standard deviations within subjects."""
+        n_rows, roots = self._design.n_rows, np.sqrt(weights)
+        scores = self._to_scores @ (roots[:n_rows] * (self._rotated @ residuals[:n_rows]))
+        return Equations(factored, scores, roots[n_rows:].copy())
 
     def _parts(self, equations: Equations, maps: Floats) -> tuple[Floats, Floats, Floats]:
         """Return how the estimates move with each equation, subject and offset.

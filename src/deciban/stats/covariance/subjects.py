@@ -137,7 +137,9 @@ class MixedModel(Covariance):
     def _traces(self, hypothesis: Hypothesis, regression: Regression, variance: Floats) -> Traces:
         """Return the size of each comparison's variance, by the model and by the sandwich."""
         terms, clusters, design = self.terms(hypothesis), self.clusters, self.equations
-        equations = clusters.equations(regression, variance)
+        weights = regression.solution.weights
+        residuals = regression.values.residuals(regression.solution) / np.sqrt(variance)
+        equations = clusters.equations(regression.factored, weights, residuals)
         if not _is_less_work_by_subject(len(terms.maps), design.n_offsets):
             if hypothesis.rank == 1:
                 return clusters.variances(equations, terms.maps)
@@ -146,7 +148,7 @@ class MixedModel(Covariance):
         if isinstance(hypothesis, Differences):
             model = hypothesis.variances(regression, self._sizes[:, None])
             return clusters.variances_by_subject(equations, terms.operator, model)
-        null = Factored.of(hypothesis.smaller(design).plan, regression.solution.weights)
+        null = Factored.of(hypothesis.smaller(design).plan, weights)
         return clusters.traces_by_subject(equations, null, design.embedding(hypothesis.kept))
 
     def moderate(self, residuals: Residuals) -> Variances:
