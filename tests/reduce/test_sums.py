@@ -92,6 +92,14 @@ def test_each_way_gives_the_sums_that_the_plan_describes(rng, way, order, log, m
     assert not sums.negative
 
 
+@pytest.mark.parametrize("container", [sparse.csr_array, sparse.csc_array])
+def test_a_line_may_have_far_more_entries_than_places(container):
+    count = 300_000
+    block = container((np.ones(count), np.arange(count) % 3, [0, count, count, count]), (3, 3))
+    plan = Plan(np.arange(3), np.arange(3), np.arange(3), 1)
+    np.testing.assert_array_equal(reduce(Matrix(block), plan).powers[0], block.toarray())
+
+
 @pytest.mark.parametrize("compile_above", [np.inf, 0], ids=["SciPy", "kernel"])
 @pytest.mark.parametrize("container", [sparse.csr_array, sparse.csc_array])
 @pytest.mark.parametrize("rows", [[40, 3, 17, 3], range(N_ROWS)[:2:-1]], ids=["few", "most"])

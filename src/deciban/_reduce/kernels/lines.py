@@ -14,15 +14,41 @@ SOUND, NEGATIVE, REPEATS, DAMAGED = range(4)
 _WORD = 64  # bits in an integer
 
 
+@inlined
+def _unlogged(value: float, log: float) -> float:
+    """Undo a log1p. `log` is the natural logarithm of its base, or 0 if there is none."""
+    return expm1(value * log) if log else np.float64(value)
+
+
 @helper
-def check_indices(indices: Ints, seen: Ints, mark: int) -> int:
+def unlog(line: Floats, log: float, out: Floats) -> None:
+    """Write a line's values to `out`, without their log."""
+    for entry in range(uint64(len(line))):
+        out[entry] = _unlogged(line[entry], log)
+
+
+@helper
+def unlog_and_check(line: Floats, indices: Ints, log: float, out: Floats) -> tuple[bool, bool]:
+    """Do as `unlog` does. Return whether all values are positive, and whether the indices ascend.
+
+    In one loop, the arithmetic fills the wait for both arrays to arrive from memory.
+    """
+    if not 0 < len(line) <= len(out):  # a longer line has repeats, which `check_indices` finds
+        return True, False
+    out[0], all_positive, is_sorted = _unlogged(line[0], log), line[0] > 0, True
+    for entry in range(uint64(1), uint64(len(line))):
+        out[entry] = _unlogged(line[entry], log)
+        all_positive &= line[entry] > 0
+        is_sorted &= indices[entry] > indices[entry - uint64(1)]
+    return all_positive, is_sorted
+
+
+@helper
+def check_indices(indices: Ints, is_sorted: bool, seen: Ints, mark: int) -> int:
     """Report whether a line's indices are in range and distinct.
 
     `seen` has an item for each possible index, and none of them may equal `mark` yet.
     """
-    is_sorted = True
-    for entry in range(uint64(1), uint64(len(indices))):
-        is_sorted &= indices[entry] > indices[entry - uint64(1)]
     if is_sorted:
         return DAMAGED if len(indices) and indices[-1] >= len(seen) else SOUND
     for index in indices:
@@ -32,24 +58,6 @@ def check_indices(indices: Ints, seen: Ints, mark: int) -> int:
             return REPEATS
         seen[index] = mark
     return SOUND
-
-
-@helper
-def unlog(line: Floats, log: float, out: Floats) -> bool:
-    """Write a line's values to `out` as float64, and return whether all of them are positive.
-
-    `log` is the natural logarithm of the base of a log1p to undo, or 0 if there is none.
-    """
-    all_positive = True
-    if log:
-        for entry in range(uint64(len(line))):
-            out[entry] = expm1(line[entry] * log)
-            all_positive &= line[entry] > 0
-    else:
-        for entry in range(uint64(len(line))):
-            out[entry] = line[entry]
-            all_positive &= line[entry] > 0
-    return all_positive
 
 
 @reducing

@@ -9,7 +9,6 @@ Each gene, or each stratum, has a few adjacent slots, so that an entry touches o
 Beside them it has a count of positive values, and a row of products with the features.
 """
 
-from mmap import ACCESS_COPY, mmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,8 +26,9 @@ class Slots(NamedTuple):
 
     @classmethod
     def zeros(cls, count: int, n_features: int) -> Slots:
-        # Mapped memory is zero and starts a page, so no set of slots straddles two cache lines.
-        sums = np.frombuffer(mmap(-1, 4 * count * np.dtype(float).itemsize, access=ACCESS_COPY))
+        # They start at a multiple of their size, so no set of slots straddles two cache lines.
+        room = np.zeros(4 * count + 3)
+        sums = room[-room.ctypes.data // room.itemsize % 4 :]
         return cls(sums, np.zeros(count, np.uint32), np.zeros((count, n_features)))
 
 

@@ -12,7 +12,7 @@ from ..._numerics.compiled.formulas import make_callable
 from ..._types import Bools, Floats, Ints
 from ..containers import frozen
 from ..plan import unit_and_size
-from .lines import NEGATIVE, SOUND, check_indices, library, pack, unlog
+from .lines import NEGATIVE, SOUND, check_indices, library, pack, unlog_and_check
 from .slots import Slots, add, add_products, move
 
 make_callable(unit_and_size)
@@ -57,12 +57,11 @@ def csr_sums(
             if packed is not None:
                 count = pack(line, packed[0], packed[1])
                 line, columns = packed[0][:count], packed[1][:count]
-            else:
-                found = check_indices(columns, scratch.seen, i)
-                if found != SOUND:
-                    return found
+            all_positive, is_sorted = unlog_and_check(line, columns, log, values)
+            found = check_indices(columns, is_sorted, scratch.seen, i)
+            if found != SOUND:
+                return found
 
-            all_positive = unlog(line, log, values)
             factor, weight, size = coefficients[row, 0], coefficients[row, 1], coefficients[row, 2]
             if len(totals):
                 total, lowest = library(values[: len(line)], columns, counted)
@@ -134,10 +133,10 @@ def csc_sums(
     for gene in range(len(columns)):
         start, stop = indptr[columns[gene]], indptr[columns[gene] + 1]
         line, rows = data[start:stop], indices[start:stop]
-        found = check_indices(rows, scratch.seen, gene)
+        all_positive, is_sorted = unlog_and_check(line, rows, log, values)
+        found = check_indices(rows, is_sorted, scratch.seen, gene)
         if found != SOUND:
             return found
-        all_positive = unlog(line, log, values)
         for entry in range(uint64(len(line))):
             row = rows[entry]
             x, weight = values[entry] * coefficients[row, 0], coefficients[row, 1]
