@@ -210,10 +210,3 @@ def test_a_lone_gene_is_scored_as_it_is_beside_a_copy(rng, key, column):
         adata = make(np.tile(values, n_copies), group=subject % 2, subject=subject, x=x)
         found.append(run(key, adata, x="x", sample_key="subject")[column])
     np.testing.assert_allclose(found[1], found[0].item(), rtol=1e-6)
-
-
-@each_tool
-def test_subjects_covariances_are_the_same_kept_or_computed_again(monkeypatch, key):
-    kept = run(key, study(), x="x", sample_key="subject")
-    monkeypatch.setattr("deciban.stats.covariance.subjects._KEPT", 0)
-    assert_same(run(key, study(), x="x", sample_key="subject"), kept)

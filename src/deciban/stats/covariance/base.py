@@ -121,6 +121,10 @@ class JointErrors(ABC):
     is_shared: ClassVar[bool]
     """Whether every gene has that covariance. If not, `in_slabs` gives each gene's."""
 
+    def for_repeated_use(self) -> Self:
+        """Return errors that spend memory so that `in_slabs` is quicker after its first call."""
+        return self
+
     @abstractmethod
     def in_slabs[Found](
         self, work: Callable[[slice, CovarianceStacks | None], Found], size: int

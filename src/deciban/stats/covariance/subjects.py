@@ -221,6 +221,8 @@ class SubjectErrors(JointErrors):
     knots: JointContrast
     """Their maps have only the columns of the `blocks`."""
     blocks: Blocks
+    keeps: bool = False
+    """Whether the covariances are kept, once they have been computed."""
     _kept: dict[int, CovarianceStacks] = field(default_factory=dict, init=False)
 
     is_shared = False
@@ -229,6 +231,9 @@ class SubjectErrors(JointErrors):
     def support(self) -> Support:
         """How well the subjects show the error of a form in all the contrasts."""
         return self.blocks.clusters.support(self.knots.maps).together()
+
+    def for_repeated_use(self) -> Self:
+        return replace(self, keeps=len(self.scale) * self.scale.size <= _KEPT)
 
     def in_slabs[Found](
         self, work: Callable[[slice, CovarianceStacks | None], Found], size: int
@@ -240,7 +245,7 @@ class SubjectErrors(JointErrors):
         def of_slab(genes: slice) -> Found:
             if (found := self._kept.get(genes.start)) is None:
                 found = blocks.clusters.covariances(blocks.equations(*fit, genes), maps)
-                if len(maps) ** 2 * len(variance) <= _KEPT:
+                if self.keeps:
                     self._kept[genes.start] = found
             return work(genes, found)
 

@@ -54,7 +54,7 @@ def curve_evidence(
     gap: Gap, average: Floats, shared: SharedNoise, n_shapes: int | None = None
 ) -> CurveEvidence:
     """Weigh one comparison's gaps. `average` is each gene's average expression."""
-    gap = gap.knot_by_knot()
+    gap = replace(gap, errors=gap.errors.for_repeated_use()).knot_by_knot()
 
     # 1. Whiten the gaps, and clean them of what the genes' shared noise predicts.
     whitened, mean_square = _whitened(gap)
