@@ -4,7 +4,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from helpers import TOOLS, assert_same, each_tool, run, study, untested_genes_expected
+from helpers import TOOLS, assert_same, each_tool, run, untested_genes_expected
 from shapes import cohort, dealt, judged, parting, planted, share_found
 from simulate import labels, make, noise, real
 

@@ -77,6 +77,7 @@ class Sweep:
 
     @cached_property
     def listed(self) -> Ints:
+        """The products of all updates, in their order."""
         return np.concatenate([np.empty((0, 3), np.uint32), *(u.listed for u in self.updates)])
 
     def subtract(self, out: Floats, a: Floats, b: Floats, *, compiled: bool = False) -> None:

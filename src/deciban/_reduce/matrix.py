@@ -136,7 +136,7 @@ class Matrix:
         blocks: Iterator[Any] = map(self._read, windows)
         if len(windows) > 1 and thread_count() > 1:
             blocks = ahead(self._read, windows, threads=1, lead=2)
-        return blocks if self._has_whole_rows else map(self._keeping, windows, blocks, strict=False)
+        return blocks if self._has_whole_rows else map(self._keeping, windows, blocks, strict=True)
 
     def _keeping(self, window: Window, block: Any) -> Any:
         """Keep a block of columns, which is needed for the scale, the totals and the sums."""

@@ -65,6 +65,7 @@ class Penalised:
 
     @classmethod
     def of(cls, matrix: Any, steps: Any) -> Self:
+        """Plan them as if each of the `steps` were one more row of the design, of weight 1."""
         plan, n_rows = Elimination(sparse.vstack([matrix, steps], format="csr")), matrix.shape[0]
         of_rows, of_steps = plan.pairs.matrix[:, :n_rows], plan.pairs.matrix[:, n_rows:]
         penalty = of_steps.sum(axis=1)[:, None]

@@ -1,4 +1,4 @@
-"""Loops over rows of genes. A list of `products` has a target, a left and a right row for each."""
+"""Loops over rows of genes. Their `products` are as `Products.listed` gives them."""
 
 from ..._types import Floats, Ints
 from ..elimination import reciprocal

@@ -17,7 +17,7 @@ from ..._types import Bools, Floats, Ints
 from ..design import Design
 from .sandwich import Clusters, Equations
 
-_FEW_ARRAYS = 4  # times fewer large arrays than a fit holds at once, which allows wider slabs
+_FEW_ARRAYS = 4  # a fit holds this many times as many large arrays, so slabs here can be wider
 
 
 def block_of_columns(design: Design) -> Ints:

@@ -97,13 +97,10 @@ class Clusters:
         self._rotated = Operator(sparse.csr_array((np.concatenate(rotated), place)))
         # A subject has a score for each column in which any of its rows has an entry.
         entries, n_columns = design.matrix.tocoo(), design.matrix.shape[1]
-        scored, score = np.unique(
-            subject[entries.row] * n_columns + entries.col, return_inverse=True
-        )
-        to_scores = sparse.csr_array(
-            (entries.data, (score, entries.row)), (len(scored), len(subject))
-        )
-        self._to_scores = Operator(to_scores, over_nan=True)
+        keys = subject[entries.row] * n_columns + entries.col
+        scored, score = np.unique(keys, return_inverse=True)
+        where, shape = (score, entries.row), (len(scored), len(subject))
+        self._to_scores = Operator(sparse.csr_array((entries.data, where), shape), over_nan=True)
         self._subjects, self._columns = np.divmod(scored, n_columns)
         self._to_parts = Sweep([Products(self._subjects, np.arange(len(scored)), self._columns)])
 
@@ -171,10 +168,8 @@ class Clusters:
     def _sides_of_subjects(self, equations: Equations) -> Floats:
         """Return each subject's scores, and then its offset's, as columns by sides by genes."""
         count, n_genes = len(equations.roots), equations.scores.shape[1]
-        right, subjects = (
-            np.zeros((equations.factored.plan.size, 2 * count, n_genes)),
-            np.arange(count),
-        )
+        right = np.zeros((equations.factored.plan.size, 2 * count, n_genes))
+        subjects = np.arange(count)
         right[self._columns, self._subjects] = equations.scores
         right[self._design.n_fixed + subjects, count + subjects] = equations.roots
         return right

@@ -30,7 +30,7 @@ from .sandwich import Clusters, Support
 Measured = tuple[Contrast, Traces | None]
 
 _KEPT = 30_000_000  # elements of the genes' covariances, up to which they are computed only once
-_LIGHT_VISITS = 10  # of the sandwich to a value, which cost as much as that value does in a fit
+_LIGHT_VISITS = 10  # of the sandwich to a value take as long as fitting that value does
 
 
 class TooFewSubjectsError(ValueError):

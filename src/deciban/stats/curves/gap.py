@@ -184,12 +184,11 @@ class Gap:
 
         ss, traces = self.each(examined)
         noise = self.calibrated(traces)
-        dims: Floats | int = noise.dims
         if traces is not None:
             noise = in_the_tail(noise, ss / self.rank, self.rank)
-            dims = noise.dims
-        elif self.rank.size == 1 and self.rank[0] > 0:  # one whole number, so that a table serves
-            dims = int(self.rank[0])
+        # Without subjects the dimensions are the rank. If all genes share that, a table serves.
+        is_one_rank = traces is None and self.rank.size == 1 and self.rank[0] > 0
+        dims = int(self.rank[0]) if is_one_rank else noise.dims
         contrast = Contrast(ss[None], None, None)  # the gaps' scales hold the variance already
         return Estimate(contrast, self.rank, np.ones(1), noise.inflation[None], dims, noise.df)
 

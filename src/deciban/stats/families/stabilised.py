@@ -130,6 +130,7 @@ class Stabilised:
         return self.weights * self.values
 
     def _offsets(self, coefficients: Floats) -> Floats:
+        """Return the last coefficients, which the penalties draw to zero."""
         return coefficients[len(coefficients) - len(self.penalties) :]
 
     def _start(self, design: Design, total: Floats, weight: Floats, shift: Floats) -> Floats:
