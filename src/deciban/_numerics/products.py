@@ -12,7 +12,7 @@ from .elementwise import is_compiling
 from .operator import Operator
 
 _COMPILE_ABOVE = 8_000  # products for each gene, from which loading numba pays
-_LONG_ROW = 2_000  # elements, from which a loop over the products is quicker than gathering rows
+_LONG_ROW = 8_000  # elements, from which a loop over the products is quicker than gathering rows
 _NEARBY = 224  # products: those of eight pivots with seven neighbours
 
 
